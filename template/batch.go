@@ -11,18 +11,28 @@ import (
 // The pipeline's lock guards it.
 type batch struct {
 	pipeline *pipeline
-	flights  []*flight
-	number   driver.Number
+	destination
+	flights []flight
+	number  driver.Number
 	// earlier and later link the batches that the broker has not answered.
 	earlier, later *batch
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
-func (p *pipeline) newBatch(first *flight) *batch {
+func (p *pipeline) newBatch(to destination, first *flight) *batch {
 	b := batches.Get().(*batch)
-	b.pipeline, b.flights = p, append(b.flights, first)
+	b.pipeline, b.destination = p, to
+	b.add(first)
 	return b
+}
+
+// add takes over a flight.
+func (b *batch) add(f *flight) {
+	if f.waiter != nil && !f.over {
+		f.waiter.batch, f.waiter.nth = b, len(b.flights)
+	}
+	b.flights = append(b.flights, *f)
 }
 
 func (b *batch) recycle() {
@@ -70,10 +80,10 @@ func (p *pipeline) unlink(b *batch) {
 }
 
 // unanswered yields the flights that the broker has, oldest first.
-func (p *pipeline) unanswered(yield func(*flight) bool) {
+func (p *pipeline) unanswered(yield func(*batch, *flight) bool) {
 	for b := p.oldest; b != nil; b = b.later {
-		for _, f := range b.flights {
-			if !yield(f) {
+		for i := range b.flights {
+			if !yield(b, &b.flights[i]) {
 				return
 			}
 		}

@@ -36,8 +36,8 @@ func (p *pipeline) awaitRoom(ctx context.Context, f *flight) error {
 	}
 	defer p.waiting.Remove(place)
 	var timeout <-chan time.Time
-	if !f.deadline.IsZero() {
-		timeout = time.After(time.Until(f.deadline))
+	if f.deadline != 0 {
+		timeout = time.After(f.deadline - p.now())
 	}
 	for !p.closed && (p.waiting.Front() != place || !p.hasRoom()) {
 		var err error

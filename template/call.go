@@ -3,8 +3,8 @@ package template
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/fxmq/fxmq/broker/filter"
@@ -14,7 +14,18 @@ import (
 
 // A call is a send while it is being put together. Its first error sticks.
 type call struct {
-	t       *Template
+	draft
+	// The rest serves one call after another.
+	t     *Template
+	clock clock
+	ids   strings.Builder
+	// lastTopic spares a look-up, and spareHeaders is for interceptors.
+	lastTopic    *topic
+	spareHeaders map[string]string
+}
+
+// A draft is what belongs to one call only.
+type draft struct {
 	request driver.SendRequest
 	// messages are packed into the request once the interceptors have seen them.
 	messages []mq.Message
@@ -24,31 +35,34 @@ type call struct {
 	selectQueue func(queues int) int
 	// The request is for the nth of so many queues.
 	nth, queues int
-	// deadline is zero if only the caller's context ends the call.
-	deadline time.Time
-	size     int
-	err      error
-	room     [1]mq.Message
-	// spareHeaders is for interceptors, and outlives the call.
-	spareHeaders map[string]string
+	// timeout is zero if only the caller's context ends the call.
+	timeout   time.Duration
+	observers observer
+	size      int
+	err       error
+	room      [1]mq.Message
 }
-
-var calls = sync.Pool{New: func() any { return new(call) }}
 
 // newCall begins a call, which has the template's timeout unless ctx or an option gives it one.
 func (t *Template) newCall(ctx context.Context, destination string, opts []Option) *call {
-	c := calls.Get().(*call)
-	c.t, c.messages, c.model.BornAt = t, c.room[:0], time.Now()
+	c, ok := t.calls.Get().(*call)
+	if !ok {
+		c = &call{t: t}
+	}
+	c.messages, c.model.BornAt = c.room[:0], c.clock.now()
 	var tagged bool
 	if c.model.Topic, c.model.Tag, tagged = strings.Cut(destination, ":"); tagged && c.model.Tag == "" {
 		c.fail(fmt.Errorf("%w destination %q: want topic or topic:tag", mq.ErrInvalid, destination))
 	}
 	c.request.Topic = c.model.Topic
-	if c.topic = t.knownTopic(c.model.Topic); c.topic == nil {
+	if c.lastTopic == nil || c.lastTopic.name != c.model.Topic {
+		c.lastTopic = t.knownTopic(c.model.Topic)
+	}
+	if c.topic = c.lastTopic; c.topic == nil {
 		c.fail(driver.CheckTopic(c.model.Topic))
 	}
 	if _, ok := ctx.Deadline(); !ok {
-		c.deadline = c.model.BornAt.Add(t.config.SendTimeout)
+		c.timeout = t.config.SendTimeout
 	}
 	for _, option := range opts {
 		if option != nil {
@@ -68,7 +82,7 @@ func (c *call) fail(err error) {
 func (c *call) add(payload any) {
 	c.messages = append(c.messages, c.model)
 	m := &c.messages[len(c.messages)-1]
-	m.ID = c.t.ids.next()
+	m.ID = c.t.ids.next(&c.ids)
 	if c.err != nil {
 		return
 	}
@@ -78,47 +92,84 @@ func (c *call) add(payload any) {
 	}
 }
 
-// send launches the call and waits for its end.
-func (c *call) send(ctx context.Context) *flight {
-	return c.await(ctx, c.t.pipeline.newFlight())
-}
-
-func (c *call) await(ctx context.Context, f *flight) *flight {
-	f.awaited()
-	c.fail(context.Cause(ctx))
-	if c.launch(ctx, f) == nil {
-		select {
-		case <-f.ended:
-		case <-ctx.Done():
-			f.pipeline.giveUp(f, context.Cause(ctx))
-			<-f.ended
-		}
+// bound returns a context that also ends with the call's timeout.
+func (c *call) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.timeout == 0 {
+		return ctx, func() {}
 	}
-	f.notifyInterceptors()
-	return f
+	return context.WithDeadline(ctx, c.model.BornAt.Add(c.timeout))
 }
 
-// launch hands the call to the broker, or ends f with the error that it
-// returns. The call must not be used again.
-func (c *call) launch(ctx context.Context, f *flight) error {
+func (c *call) destination() destination { return destination{c.request.TopicQueue, c.topic} }
+
+// appendResults appends what is known of each message before it is stored. A call without any has one result too.
+func (c *call) appendResults(results []Result) []Result {
+	to := c.destination()
+	if len(c.messages) == 0 {
+		return append(results, to.result(""))
+	}
+	results = slices.Grow(results, len(c.messages))
+	for i := range c.messages {
+		results = append(results, to.result(c.messages[i].ID))
+	}
+	return results
+}
+
+// send launches the call and waits for its end.
+func (c *call) send(ctx context.Context) *waiter { return c.await(ctx, c.t.pipeline.newWaiter()) }
+
+func (c *call) await(ctx context.Context, w *waiter) *waiter {
+	c.fail(context.Cause(ctx))
+	c.prepare(ctx, false)
+	w.results = c.appendResults(w.room[:0])
+	p, observers := &c.t.pipeline, c.observers
+	_ = c.launch(ctx, &flight{id: w.results[0].ID, waiter: w}) // w has it too
+	select {
+	case <-w.ended:
+	case <-ctx.Done():
+		p.giveUp(w, context.Cause(ctx))
+		<-w.ended
+	}
+	observers.notify(p.logger, w.results, w.err)
+	return w
+}
+
+// start launches a call of one message, and returns why it is refused at once, if it is.
+func (c *call) start(ctx context.Context, done func(Result, error)) error {
+	c.prepare(ctx, true)
+	// The handler begins to wait for it no earlier, where the app's code may panic.
+	if followUps := driver.FollowUpsOf(ctx); followUps != nil || c.observers.after != nil {
+		done = c.t.pipeline.watched(done, c.observers, followUps)
+	}
+	return c.launch(ctx, &flight{id: c.messages[0].ID, done: done})
+}
+
+// prepare completes the request.
+func (c *call) prepare(ctx context.Context, async bool) {
 	if c.err == nil {
-		c.err = c.intercept(ctx, &f.observers)
+		c.err = c.intercept(ctx)
 	}
 	if c.err == nil {
 		c.err = c.pack()
 	}
 	if c.err == nil {
-		c.err = c.pickQueue(ctx, f.ended == nil)
+		c.err = c.pickQueue(ctx, async)
 	}
-	f.describe(c)
-	if f.followUps != nil { // not earlier, where the app's code may panic
-		f.followUps.Begin()
+}
+
+// launch hands the call to the broker, or ends f with the error that it
+// returns. The call must not be used again.
+func (c *call) launch(ctx context.Context, f *flight) error {
+	p := &c.t.pipeline
+	f.orderKey, f.size, f.began = c.model.OrderKey, int32(len(c.request.Batch.Bytes)), c.model.BornAt.Sub(p.epoch)
+	if c.timeout != 0 {
+		f.deadline = f.began + min(c.timeout, longestTimeout)
 	}
-	err := c.t.pipeline.launch(ctx, f, c)
-	spareHeaders, spareBytes := c.spareHeaders, c.request.Batch.Bytes[:0]
-	*c = call{}
-	c.spareHeaders, c.request.Batch.Bytes = spareHeaders, spareBytes
-	calls.Put(c)
+	err := p.launch(ctx, f, c)
+	spareBytes := c.request.Batch.Bytes[:0]
+	c.draft = draft{}
+	c.request.Batch.Bytes = spareBytes
+	c.t.calls.Put(c)
 	return err
 }
 
@@ -154,11 +205,8 @@ func (c *call) route(ctx context.Context, async bool) ([]mq.Queue, error) {
 	if async {
 		ctx = context.WithoutCancel(ctx)
 	}
-	if !c.deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, c.deadline)
-		defer cancel()
-	}
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
 	return c.t.conn.Route(ctx, c.request.Topic)
 }
 

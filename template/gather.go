@@ -66,11 +66,11 @@ func (c *call) part() driver.Part {
 func (p *pipeline) gather(f *flight, c *call) {
 	slot := &c.topic.open[c.nth]
 	if open := *slot; open != nil {
-		open.flights = append(open.flights, f)
+		open.add(f)
 	} else {
 		open = spareOpenBatches.Get().(*openBatch)
 		open.request.TopicQueue, open.request.Pinned = c.request.TopicQueue, c.request.Pinned
-		open.batch, open.slot, open.listed = p.newBatch(f), slot, len(p.open.all)
+		open.batch, open.slot, open.listed = p.newBatch(c.destination(), f), slot, len(p.open.all)
 		*slot, p.open.all = open, append(p.open.all, open)
 		p.open.memory += cap(open.request.Batch.Bytes)
 	}
@@ -104,10 +104,11 @@ func (p *pipeline) seal(open *openBatch) {
 // transmitEach follows the Conn's refusal of a batch, which may be for the sake of just one of its sends.
 func (p *pipeline) transmitEach(open *openBatch) {
 	request, rest := open.request, open.request.Batch.Bytes
-	for _, f := range open.flights {
-		request.Batch, rest = driver.Batch{Count: len(f.results), Bytes: rest[:f.size]}, rest[f.size:]
-		b, err := p.newBatch(f), mq.ErrOutOfOrder
-		if !p.isBlocked(f) {
+	for i := range open.flights {
+		f := &open.flights[i]
+		request.Batch, rest = driver.Batch{Count: f.messages(), Bytes: rest[:f.size]}, rest[f.size:]
+		b, err := p.newBatch(open.destination, f), mq.ErrOutOfOrder
+		if !p.isBlocked(open.Topic, f) {
 			err = p.transmit(b, &request)
 		}
 		if err != nil {

@@ -2,26 +2,39 @@ package template
 
 import (
 	"math/rand/v2"
+	"strings"
 	"sync/atomic"
+)
+
+const (
+	idLength = 32
+	// idsTogether share an allocation, which an app keeps alive by keeping one.
+	idsTogether = 8
 )
 
 // ids are 32 hex digits, like RocketMQ's: half chosen at random for the template, and half a counter.
 type ids struct {
-	prefix [16]byte
+	prefix [idLength / 2]byte
 	last   atomic.Uint64
 }
 
-func (g *ids) init() { putHex(g.prefix[:], rand.Uint64()) }
+func (g *ids) init() { putHex(&g.prefix, rand.Uint64()) }
 
-func (g *ids) next() string {
-	var id [32]byte
-	copy(id[:], g.prefix[:])
-	putHex(id[16:], g.last.Add(1))
-	return string(id[:])
+// next returns an id in the memory of slab, which only one goroutine uses at a time.
+func (g *ids) next(slab *strings.Builder) string {
+	if slab.Cap()-slab.Len() < idLength {
+		slab.Reset()
+		slab.Grow(idsTogether * idLength)
+	}
+	var counter [idLength / 2]byte
+	putHex(&counter, g.last.Add(1))
+	slab.Write(g.prefix[:])
+	slab.Write(counter[:])
+	return slab.String()[slab.Len()-idLength:]
 }
 
-func putHex(digits []byte, n uint64) {
-	for i := range 16 {
-		digits[15-i] = "0123456789ABCDEF"[n>>(4*i)&15]
+func putHex(digits *[16]byte, n uint64) {
+	for i := len(digits) - 1; i >= 0; i, n = i-1, n>>4 {
+		digits[i] = "0123456789ABCDEF"[n&15]
 	}
 }

@@ -2,6 +2,7 @@ package template
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -24,8 +25,8 @@ func (t *Template) Use(interceptors ...Interceptor) {
 	t.interceptors.Store(&interceptors)
 }
 
-// An observer waits for the outcome of a flight's nth message. A flight holds
-// the latest itself, so that one observer needs no memory of its own.
+// An observer waits for the outcome of a call's nth message. It leads to the
+// earlier ones, so that one observer needs no memory of its own.
 type observer struct {
 	after   func(Result, error)
 	nth     int
@@ -39,7 +40,7 @@ func (o *observer) push(after func(Result, error), nth int) {
 	o.after, o.nth = after, nth
 }
 
-func (c *call) intercept(ctx context.Context, observers *observer) error {
+func (c *call) intercept(ctx context.Context) error {
 	interceptors := c.t.interceptors.Load()
 	if interceptors == nil || len(*interceptors) == 0 {
 		return nil
@@ -55,7 +56,7 @@ func (c *call) intercept(ctx context.Context, observers *observer) error {
 		for _, interceptor := range *interceptors {
 			after, err := interceptor.InterceptSend(ctx, m)
 			if after != nil {
-				observers.push(after, i)
+				c.observers.push(after, i)
 			}
 			if err != nil {
 				return err
@@ -76,11 +77,12 @@ func (c *call) lendHeaders(m *mq.Message) {
 	m.Headers = c.spareHeaders
 }
 
-func (f *flight) notifyInterceptors() {
-	for o := &f.observers; o != nil && o.after != nil; o = o.earlier {
-		result := &f.results[o.nth]
-		if panicked := component.Guard(func() { o.after(*result, f.err) }); panicked != nil {
-			f.pipeline.logger.Error("a send's interceptor panicked", "id", result.ID, component.Attr(panicked))
+// notify tells o and the earlier ones of the outcome.
+func (o *observer) notify(logger *slog.Logger, results []Result, err error) {
+	for ; o != nil && o.after != nil; o = o.earlier {
+		result := &results[o.nth]
+		if panicked := component.Guard(func() { o.after(*result, err) }); panicked != nil {
+			logger.Error("a send's interceptor panicked", "id", result.ID, component.Attr(panicked))
 		}
 	}
 }

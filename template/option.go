@@ -77,7 +77,7 @@ func DeliverAt(t time.Time) Option {
 func Timeout(d time.Duration) Option {
 	return func(c *call) {
 		c.require(d > 0, "Timeout: the duration is not above zero")
-		c.deadline = c.model.BornAt.Add(d)
+		c.timeout = d
 	}
 }
 

@@ -7,46 +7,59 @@ type orderedKey struct {
 	topic, key string
 }
 
-func (f *flight) orderedKey() orderedKey { return orderedKey{f.results[0].Topic, f.orderKey} }
+// A block is one such time. A flight has it if it blocks the key, or was doomed while the key was blocked.
+type block struct {
+	orderedKey
+	// spared is set if the flight that blocked the key was stored after all.
+	spared bool
+}
 
 // isBlocked reports whether f must be refused, lest it overtake a send that has failed.
-func (p *pipeline) isBlocked(f *flight) bool {
-	return len(p.blockedKeys) > 0 && f.ended == nil && p.blockedKeys[f.orderedKey()] != nil
+func (p *pipeline) isBlocked(topic string, f *flight) bool {
+	return len(p.blocks) > 0 && f.waiter == nil && p.blocks[orderedKey{topic, f.orderKey}] != nil
 }
 
 // blockKey has f block its key, unless another flight does.
-func (p *pipeline) blockKey(f *flight) {
-	if f.orderKey != "" && p.blockedKeys[f.orderedKey()] == nil {
-		p.blockedKeys[f.orderedKey()], f.blocksKey = f, true
+func (p *pipeline) blockKey(topic string, f *flight) {
+	if f.orderKey == "" {
+		return
+	}
+	key := orderedKey{topic, f.orderKey}
+	if f.block = p.blocks[key]; f.block == nil {
+		f.block, f.blocksKey = &block{orderedKey: key}, true
+		p.blocks[key] = f.block
 	}
 }
 
-func (p *pipeline) unblockKey(f *flight) {
+func (p *pipeline) unblock(b *block) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.blockedKeys, f.orderedKey())
+	delete(p.blocks, b.orderedKey)
 }
 
 // doomFlights follows a failure, which leaves a gap before the flights that are
 // under way. The broker will refuse them but not the next send, so their keys
 // cannot stay open until it answers.
 func (p *pipeline) doomFlights() {
-	for f := range p.unanswered {
-		if f.ended == nil && !f.over && f.doomedWith == nil {
-			p.blockKey(f)
-			f.doomedWith = p.blockedKeys[f.orderedKey()]
+	for b, f := range p.unanswered {
+		if f.waiter == nil && !f.over && f.block == nil {
+			p.blockKey(b.Topic, f)
 		}
 	}
 }
 
-// settleKey blocks or opens a key as an asynchronous flight ends. Not every
-// broker refuses doomed flights, and where the first was spared, the rest stand for themselves.
-func (p *pipeline) settleKey(f *flight) {
-	switch first := f.doomedWith; {
-	case f.err == nil && f.blocksKey:
-		f.blocksKey = false
-		delete(p.blockedKeys, f.orderedKey())
-	case f.err != nil && (first == nil || first.over && first.err == nil):
-		p.blockKey(f)
+// settleKey blocks or opens a key as an asynchronous flight ends, and returns the block that its callback is to end, if any.
+// Not every broker refuses doomed flights, and where the first was spared, the rest stand for themselves.
+func (p *pipeline) settleKey(topic string, f *flight, err error) *block {
+	switch {
+	case err == nil && f.blocksKey:
+		f.blocksKey, f.block.spared = false, true
+		delete(p.blocks, f.block.orderedKey)
+	case err != nil && (f.block == nil || f.block.spared):
+		p.blockKey(topic, f)
 	}
+	if !f.blocksKey {
+		return nil
+	}
+	return f.block
 }

@@ -72,21 +72,21 @@ func (o *Outboxes) Stats() (all []stats.Outbox) {
 // The interceptors hear store's outcome. Every error is an [mq.ErrRefused].
 func (o *Outboxes) Stage(ctx context.Context, destination string, payload any, opts []Option,
 	store func(context.Context, *staged.Message) error,
-) (id string, _ error) {
-	c, f := o.t.newCall(ctx, destination, opts), &flight{pipeline: &o.t.pipeline}
+) (id string, err error) {
+	c := o.t.newCall(ctx, destination, opts)
 	if c.add(payload); c.err == nil {
-		c.err = c.intercept(ctx, &f.observers)
+		c.err = c.intercept(ctx)
 	}
 	if c.err == nil {
 		c.err = c.stage(ctx, store)
 	}
-	if f.describe(c); c.err != nil {
-		f.err = sendError(c.request.Topic, mq.Refused(c.err))
+	if c.err != nil {
+		err = sendError(c.request.Topic, mq.Refused(c.err))
 	}
-	if f.notifyInterceptors(); f.err != nil {
-		return "", f.err
+	if c.observers.notify(o.t.config.Logger, c.appendResults(nil), err); err != nil {
+		return "", err
 	}
-	return f.results[0].ID, nil
+	return c.messages[0].ID, nil
 }
 
 func (c *call) stage(ctx context.Context, store func(context.Context, *staged.Message) error) error {
@@ -97,11 +97,8 @@ func (c *call) stage(ctx context.Context, store func(context.Context, *staged.Me
 	if err != nil {
 		return err
 	}
-	if !c.deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, c.deadline)
-		defer cancel()
-	}
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
 	m := &c.messages[0]
 	return store(ctx, &staged.Message{
 		Topic: c.request.Topic, Batch: c.request.Batch, Delay: c.request.Delay, Picks: picks, ID: m.ID, OrderKey: m.OrderKey, BornAt: m.BornAt,

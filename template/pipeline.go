@@ -15,16 +15,15 @@ import (
 	"github.com/fxmq/fxmq/broker/stats"
 )
 
-var (
-	errClosed   = fmt.Errorf("the template is %w any more", mq.ErrClosed)
-	errTimedOut = fmt.Errorf("the broker did not answer in time: %w", context.DeadlineExceeded)
-)
+var errClosed = fmt.Errorf("the template is %w any more", mq.ErrClosed)
 
 // A pipeline gathers sends into batches, numbers them, bounds those in flight, and ends each exactly once.
 type pipeline struct {
 	conn   mq.Conn
 	logger *slog.Logger
-	spares spares
+	epoch  time.Time
+	// waiters are for reuse. They are not the package's, since a channel belongs to one testing/synctest bubble.
+	waiters sync.Pool
 	// run is how many sends without an ordering key go to one queue before the next has its turn.
 	run atomic.Uint32
 
@@ -38,21 +37,23 @@ type pipeline struct {
 	messages, bytes int
 	waiting         list.List // of the waiting senders' channels, in order of arrival
 	callbacks       callbacks
-	blockedKeys     map[orderedKey]*flight
+	blocks          map[orderedKey]*block
 	// counted are the figures of the topics, and unrouted once it has any.
 	counted  []*stats.Sends
 	unrouted stats.Sends
+	// untimed is how many flights end before the next is timed.
+	untimed int
 	// transactions counts those that have yet to give their verdict.
 	transactions int
 	// One timer serves all deadlines. It is set for timerAt, if that is not zero.
 	timer   *time.Timer
-	timerAt time.Time
+	timerAt time.Duration
 	// drained is closed when the pipeline is, and has nothing left to do.
 	drained chan struct{}
 }
 
 func (p *pipeline) init(conn mq.Conn, logger *slog.Logger) {
-	p.conn, p.logger, p.blockedKeys = conn, logger, map[orderedKey]*flight{}
+	p.conn, p.logger, p.epoch, p.blocks = conn, logger, time.Now(), map[orderedKey]*block{}
 	p.drained, p.open.sealLater = make(chan struct{}), p.sealWhenAsked
 	p.run.Store(1)
 	p.renumber()
@@ -61,7 +62,7 @@ func (p *pipeline) init(conn mq.Conn, logger *slog.Logger) {
 func (p *pipeline) renumber() { p.next = driver.Number{Producer: rand.Uint64() | 1} }
 
 // launch sends a call, unless that has failed already. If it returns an error, f has ended with it.
-func (p *pipeline) launch(ctx context.Context, f *flight, c *call) error {
+func (p *pipeline) launch(ctx context.Context, f *flight, c *call) (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	refusal := c.err
@@ -72,14 +73,14 @@ func (p *pipeline) launch(ctx context.Context, f *flight, c *call) error {
 		refusal = p.send(f, c)
 	}
 	if refusal != nil {
-		if f.ended == nil && len(p.callbacks.queue) >= 2*maxCallbacks {
+		if f.waiter == nil && len(p.callbacks.queue) >= 2*maxCallbacks {
 			// Refusals have callbacks too. Whatever ctx says, they must not pile up behind a stuck one.
 			_ = p.awaitRoom(context.Background(), f)
 		}
-		p.end(f, mq.Refused(refusal))
+		err = p.end(new(c.destination()), f, nil, mq.Refused(refusal))
 	}
 	p.admitNext()
-	return f.err
+	return err
 }
 
 func (p *pipeline) send(f *flight, c *call) error {
@@ -87,15 +88,15 @@ func (p *pipeline) send(f *flight, c *call) error {
 		return errClosed
 	}
 	waits := p.makeWay(c) // which may fail an earlier send with the same key
-	if p.isBlocked(f) {
+	if p.isBlocked(c.request.Topic, f) {
 		return mq.ErrOutOfOrder
 	}
 	if waits {
 		p.gather(f, c)
-	} else if err := p.transmit(p.newBatch(f), &c.request); err != nil {
+	} else if err := p.transmit(p.newBatch(c.destination(), f), &c.request); err != nil {
 		return err
 	}
-	p.hold(len(f.results), f.size)
+	p.hold(c.request.Batch.Count, int(f.size))
 	p.watch(f.deadline)
 	return nil
 }
@@ -129,75 +130,36 @@ func (p *pipeline) answered(b *batch, receipts []driver.Receipt, err error) {
 
 // conclude gives each flight of a batch its outcome.
 func (p *pipeline) conclude(b *batch, receipts []driver.Receipt, err error) {
-	warm(b.flights)
-	for _, f := range b.flights {
-		p.hold(-len(f.results), -f.size)
-		own := receipts[:min(len(receipts), len(f.results))]
-		if receipts = receipts[len(own):]; !f.over {
-			f.place(own)
-			p.end(f, err)
-		} else if f.storedLate != nil && err == nil {
-			stored := Result{ID: f.results[0].ID, Handle: own[0].Handle}
-			p.transactions++
-			go func() {
-				defer p.countTransactions(-1)
-				f.storedLate(stored)
-			}()
+	var messages, bytes int
+	for i := range b.flights {
+		f := &b.flights[i]
+		own := receipts[:min(len(receipts), f.messages())]
+		receipts, messages, bytes = receipts[len(own):], messages+f.messages(), bytes+int(f.size)
+		if !f.over {
+			_ = p.end(&b.destination, f, own, err) // its caller hears of it
+		} else if f.waiter != nil && err == nil {
+			p.reportLate(f.waiter, Result{ID: f.id, Handle: own[0].Handle})
 		}
 	}
+	p.hold(-messages, -bytes)
 }
 
-// end tells f's caller of the outcome.
-func (p *pipeline) end(f *flight, err error) {
-	p.count(f, err)
+// end tells f's caller of the outcome, and returns the error that this hears.
+func (p *pipeline) end(to *destination, f *flight, receipts []driver.Receipt, err error) error {
+	p.count(to.topic, f, err)
 	if f.over = true; err != nil {
-		f.err = sendError(f.results[0].Topic, err)
+		err = sendError(to.Topic, err)
 	}
-	if f.ended != nil {
-		f.ended <- struct{}{}
-		return
+	if f.waiter != nil {
+		f.waiter.end(receipts, err)
+		return err
 	}
-	p.settleKey(f)
-	p.callbacks.add(p, f)
-}
-
-// giveUp ends a flight that is still under way. It keeps its room until the broker answers.
-func (p *pipeline) giveUp(f *flight, cause error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !f.over {
-		p.end(f, mq.OutcomeUnknown(cause))
+	c := p.callbacks.add(p)
+	c.done, c.result, c.err, c.ends = f.done, to.result(f.id), err, p.settleKey(to.Topic, f, err)
+	if len(receipts) > 0 {
+		c.result.place(&receipts[0])
 	}
-}
-
-// watch makes sure that the timer goes off by a deadline, if there is one.
-func (p *pipeline) watch(deadline time.Time) {
-	if deadline.IsZero() || !p.timerAt.IsZero() && !deadline.Before(p.timerAt) {
-		return
-	}
-	if p.timerAt = deadline; p.timer == nil {
-		p.timer = time.AfterFunc(time.Until(deadline), p.expire)
-	} else {
-		p.timer.Reset(time.Until(deadline))
-	}
-}
-
-func (p *pipeline) expire() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	p.timerAt = time.Time{}
-	p.sealAll()
-	for f := range p.unanswered {
-		if f.over {
-			continue
-		}
-		if f.deadline.IsZero() || f.deadline.After(now) {
-			p.watch(f.deadline)
-		} else {
-			p.end(f, mq.OutcomeUnknown(errTimedOut))
-		}
-	}
+	return err
 }
 
 // countTransactions adds to the transactions that close waits for.

@@ -32,13 +32,10 @@ func (t *Template) Request(ctx context.Context, destination string, payload, rep
 	m.ReplyTo = rand.Text() // whoever knows it can answer, and ids can be guessed
 	answers := make(chan driver.Reply, 1)
 	defer t.conn.AwaitReply(m.ReplyTo, func(r driver.Reply) { answers <- r })()
-	if !c.deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, c.deadline)
-		defer cancel()
-	}
-	if f := c.send(ctx); f.err != nil {
-		return f.err
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+	if w := c.send(ctx); w.err != nil {
+		return w.err
 	}
 
 	answer, err := t.awaitAnswer(ctx, answers)

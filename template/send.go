@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"github.com/fxmq/fxmq/broker/mq"
-	"github.com/fxmq/fxmq/broker/mq/driver"
 )
 
 // Send returns once the message is durable. If ctx ends or the timeout passes
@@ -14,9 +13,9 @@ import (
 func (t *Template) Send(ctx context.Context, destination string, payload any, opts ...Option) (Result, error) {
 	c := t.newCall(ctx, destination, opts)
 	c.add(payload)
-	f := c.send(ctx)
-	defer f.recycle()
-	return f.results[0], f.err
+	w := c.send(ctx)
+	defer t.pipeline.recycle(w)
+	return w.results[0], w.err
 }
 
 // SendBatch sends each element of the slice payloads as a message of its own.
@@ -35,11 +34,11 @@ func (t *Template) SendBatch(ctx context.Context, destination string, payloads a
 			}
 		}
 	}
-	f := c.send(ctx)
-	if f.refused() {
-		return nil, f.err
+	w := c.send(ctx)
+	if w.refused() {
+		return nil, w.err
 	}
-	return f.results, f.err
+	return w.results, w.err
 }
 
 // SendAsync starts a send and returns; it waits only while the buffer is full,
@@ -68,9 +67,7 @@ func (t *Template) SendOneWay(ctx context.Context, destination string, payload a
 func (t *Template) sendAsync(ctx context.Context, destination string, payload any, done func(Result, error), opts []Option) error {
 	c := t.newCall(context.Background(), destination, opts)
 	c.add(payload)
-	f := t.pipeline.newFlight()
-	f.done, f.followUps = done, driver.FollowUpsOf(ctx)
-	return c.launch(ctx, f)
+	return c.start(ctx, done)
 }
 
 // Cancel withdraws a delayed message. It returns nil if the message will never

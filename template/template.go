@@ -39,6 +39,7 @@ type Template struct {
 	config   Config
 	ids      ids
 	topics   sync.Map // name to *topic
+	calls    sync.Pool
 	pipeline pipeline
 	checkers checkers
 	outboxes Outboxes

@@ -5,14 +5,13 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
 	"github.com/fxmq/fxmq/broker/stats"
 )
 
-// With more than timedInFull messages under way, only a random send in timedOneIn
+// With more than timedInFull messages under way, only a random send in about timedOneIn
 // is timed, and counts for that many. Reading the clock is most of the cost of counting.
 const (
 	timedInFull = 32
@@ -21,6 +20,7 @@ const (
 
 // A topic is what a template keeps for each one that it has found.
 type topic struct {
+	name string
 	// turn spreads messages over its queues, each of which has driver.BatchMessages steps of it.
 	turn atomic.Uint64
 	_    [64]byte // senders write the one, and whoever takes the broker's answers the other
@@ -49,18 +49,19 @@ func (t *Template) addTopic(name string) *topic {
 	if known := t.knownTopic(name); known != nil {
 		return known
 	}
-	added := &topic{sends: stats.Sends{Topic: strings.Clone(name)}}
+	name = strings.Clone(name)
+	added := &topic{name: name, sends: stats.Sends{Topic: name}}
 	added.turn.Store(rand.Uint64() >> 1) // or else short-lived programs would all use the same queue
-	t.topics.Store(added.sends.Topic, added)
+	t.topics.Store(name, added)
 	p.counted = append(p.counted, &added.sends)
 	return added
 }
 
 // count takes note of how a flight has ended. The caller holds mu.
-func (p *pipeline) count(f *flight, err error) {
-	sends, messages := &p.unrouted, uint64(len(f.results))
-	if f.topic != nil {
-		sends = &f.topic.sends
+func (p *pipeline) count(t *topic, f *flight, err error) {
+	sends, messages := &p.unrouted, uint64(f.messages())
+	if t != nil {
+		sends = &t.sends
 	} else if sends.Times.Count == 0 {
 		p.counted = append(p.counted, sends)
 	}
@@ -73,9 +74,10 @@ func (p *pipeline) count(f *flight, err error) {
 		sends.Unknown += messages
 	}
 	if err != nil || p.messages <= timedInFull {
-		sends.Times.Add(time.Since(f.began), messages)
-	} else if rand.Uint32()%timedOneIn == 0 {
-		sends.Times.Add(time.Since(f.began), messages*timedOneIn)
+		sends.Times.Add(p.now()-f.began, messages)
+	} else if p.untimed--; p.untimed < 0 {
+		sends.Times.Add(p.now()-f.began, messages*timedOneIn)
+		p.untimed = rand.IntN(2*timedOneIn - 1)
 	}
 }
 

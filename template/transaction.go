@@ -44,13 +44,14 @@ func (t *Template) SendInTransaction(ctx context.Context, destination string, pa
 	if c.add(payload); c.err == nil {
 		c.err = t.checkers.accept(checker, &c.messages[0], t.config.Payloads)
 	}
-	f := c.await(ctx, &flight{pipeline: &t.pipeline, storedLate: func(half Result) {
+	w := t.pipeline.newWaiter()
+	w.storedLate = func(half Result) {
 		_, _ = t.endTransaction(ctx, half, mq.RolledBack) // local never ran; failing that, the checker will say so
-	}})
-	if f.err != nil {
-		return f.results[0], f.err
 	}
-	return t.runLocal(ctx, f.results[0], local)
+	if c.await(ctx, w); w.err != nil {
+		return w.results[0], w.err
+	}
+	return t.runLocal(ctx, w.results[0], local)
 }
 
 func (t *Template) runLocal(ctx context.Context, half Result, local func(context.Context) error) (result Result, err error) {
