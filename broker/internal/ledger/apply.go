@@ -104,7 +104,7 @@ func (l *Ledger) fold(entry store.Entry, err error, observe Observer) error {
 }
 
 func (l *Ledger) applyRecord(d *decoded, a *Applied) (fatal error) {
-	v, in := &l.view, state.Input{Record: &d.Record, Handle: d.ref.Handle, Size: d.ref.Size}
+	v, in := &l.view, state.Input{Record: &d.Record, Handle: d.ref.Handle, Size: d.ref.Size, Unordered: d.unordered}
 	switch settles := d.Message.Settles; {
 	case d.Control != nil:
 		if l.snapshot.controls += 1 + int(d.ref.Size>>10); d.Control.Format != 0 {

@@ -31,8 +31,9 @@ type lookups struct {
 	// tagHash is the last message's. earlierTags has the span and the hash of each run before its run.
 	tagHash     uint32
 	earlierTags []index.Entry
-	// bodyBytes is counted on the way.
+	// bodyBytes and unordered, which says that no message has an ordering key, are found on the way.
 	bodyBytes int
+	unordered bool
 }
 
 // collect makes the entries for ids and business keys, in memory that it appends to room.
@@ -40,21 +41,23 @@ func (x *lookups) collect(room []index.Entry, ref store.Ref, v *record.Message) 
 	var lastTag, front string
 	var mixed bool
 	start, ids, nth := len(room), -1, 0 // ids is the index of the entry for front
-	x.bodyBytes = 0
+	x.bodyBytes, x.unordered = 0, true
 	for properties, body := range v.Each {
-		x.bodyBytes += len(body)
-		r := packed.Reader{Rest: properties}
-		id, _, tag, _, _ := r.Text(), r.Number(), r.Text(), r.Text(), r.Text()
-		lastTag, mixed = tag, mixed || nth > 0 && tag != lastTag
-		if own, end := splitID(id); ids >= 0 && own == front {
+		var h driver.Head
+		keys, at := packed.CountAt(properties, h.Read(properties))
+		x.bodyBytes, x.unordered = x.bodyBytes+len(body), x.unordered && h.OrderKey == ""
+		lastTag, mixed = h.Tag, mixed || nth > 0 && h.Tag != lastTag
+		if own, end := splitID(h.ID); ids >= 0 && own == front {
 			first, last := min(room[ids].First(), end), max(room[ids].Key, end)
 			room[ids].Key, room[ids].Span = last, uint32(last-first)
 		} else {
 			front, ids, room = own, len(room), append(room, index.Entry{List: idList(own), Key: end, Handle: ref.Handle, Size: ref.Size})
 		}
-		for range r.Count() {
+		for range keys {
+			var key string
+			key, at = packed.TextAt(properties, at)
 			room = append(room, index.Entry{
-				List: keyList(v.FirstTopic(), r.Text()), Key: uint64(v.StoredAt), Handle: ref.Handle + mq.Handle(nth), Size: ref.Size, TagHash: uint32(nth),
+				List: keyList(v.FirstTopic(), key), Key: uint64(v.StoredAt), Handle: ref.Handle + mq.Handle(nth), Size: ref.Size, TagHash: uint32(nth),
 			})
 		}
 		nth++

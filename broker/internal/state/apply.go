@@ -15,6 +15,8 @@ type Input struct {
 	Size   uint32
 	// Timer is the one that the record settles, if it names one.
 	Timer Timer
+	// Unordered may be set if no message has an ordering key, which spares a look at each.
+	Unordered bool
 }
 
 // An Outcome is what a record did.

@@ -34,7 +34,10 @@ func (x step) message(in *Input) (refusal error) {
 	if q == nil && v.To.Topic != "" || q != nil && v.Settles.Handle != 0 && v.Settles.Handle < x.bornAt(v.To, q) {
 		return mq.Refused(NoQueue(v.To)) // it has been deleted, and perhaps made anew
 	}
-	ordered, moved := x.orderingKeys(v)
+	var ordered, moved bool
+	if !in.Unordered {
+		ordered, moved = x.orderingKeys(v)
+	}
 	var settled *Transaction
 	switch {
 	case v.Settles.Handle != 0:

@@ -74,9 +74,13 @@ func (b Batch) Check() error { return b.check(false) }
 func (b Batch) CheckAnyTag() error { return b.check(true) }
 
 func (b Batch) check(anyTag bool) error {
-	r := packed.Reader{Rest: packed.View(b.Bytes)}
-	err := checkEach(b.Count, func(int) (int, error) { return checkPacked(&r, anyTag) })
-	if err == nil && (r.Failed || r.Rest != "") {
+	all, at := packed.View(b.Bytes), 0
+	err := checkEach(b.Count, func(int) (size int, err error) {
+		size, length, err := checkPacked(all[min(at, len(all)):], anyTag)
+		at += length
+		return size, err
+	})
+	if err == nil && at != len(all) {
 		return fmt.Errorf("%w batch: its bytes are not %d messages", ErrInvalid, b.Count)
 	}
 	return err
@@ -153,20 +157,28 @@ func checkSize(properties, body int) error {
 	return nil
 }
 
-// checkPacked reads a batch's next message, and returns its [Message.Size].
-func checkPacked(r *packed.Reader, anyTag bool) (size int, err error) {
-	id, _, tag, orderKey, replyTo := r.Text(), r.Number(), r.Text(), r.Text(), r.Text()
-	size, err = len(id)+len(tag)+len(orderKey)+len(replyTo), checkSelection(tag, orderKey, anyTag)
-	for range r.Count() {
-		key := r.Text()
+// checkPacked checks the message at the start of s. It returns its [Message.Size], and where it ends, which is beyond s if it is malformed.
+func checkPacked(s string, anyTag bool) (size, end int, err error) {
+	var h Head
+	keys, at := packed.CountAt(s, h.Read(s))
+	size, err = len(h.ID)+len(h.Tag)+len(h.OrderKey)+len(h.ReplyTo), checkSelection(h.Tag, h.OrderKey, anyTag)
+	for range keys {
+		var key string
+		key, at = packed.TextAt(s, at)
 		size, err = size+len(key)+1, cmp.Or(err, checkKey(key))
 	}
-	for range r.Count() {
-		name, value := r.Text(), r.Text()
+	headers, at := packed.CountAt(s, at)
+	for range headers {
+		var name, value string
+		name, at = packed.TextAt(s, at)
+		value, at = packed.TextAt(s, at)
 		size, err = size+len(name)+len(value)+2, cmp.Or(err, checkHeader(name, value))
 	}
-	body := len(r.Text())
-	return size + body, cmp.Or(checkSize(size, body), err)
+	body, at := packed.TextAt(s, at)
+	if wrong := checkSize(size, len(body)); wrong != nil {
+		err = wrong
+	}
+	return size + len(body), at, err
 }
 
 func checkSelection(tag, orderKey string, anyTag bool) error {

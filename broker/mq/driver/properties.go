@@ -87,19 +87,35 @@ func measure(s string) layout {
 	return layout{properties, body, body + size, hasHeaders}
 }
 
+// A Head is the texts at the start of packed properties, in their memory.
+type Head struct {
+	ID, Tag, OrderKey, ReplyTo string
+}
+
+// Read fills h, and returns the position of the count of keys. That is beyond the properties if they are malformed.
+func (h *Head) Read(properties string) (at int) {
+	h.ID, at = packed.TextAt(properties, 0)
+	const none = "\x00\x00\x00"
+	if at = packed.SkipNumber(properties, at); at+len(none) <= len(properties) && properties[at:at+len(none)] == none {
+		h.Tag, h.OrderKey, h.ReplyTo = "", "", ""
+		return at + len(none)
+	}
+	h.Tag, at = packed.TextAt(properties, at)
+	h.OrderKey, at = packed.TextAt(properties, at)
+	h.ReplyTo, at = packed.TextAt(properties, at)
+	return at
+}
+
+func headOf(properties string) (h Head) {
+	h.Read(properties)
+	return h
+}
+
 // IDIn returns the id in packed properties, in their memory.
-func IDIn(properties string) string { return (&packed.Reader{Rest: properties}).Text() }
+func IDIn(properties string) string { return headOf(properties).ID }
 
 // TagIn returns the tag in packed properties, in their memory.
-func TagIn(properties string) string {
-	r := packed.Reader{Rest: properties}
-	_, _ = r.Text(), r.Number()
-	return r.Text()
-}
+func TagIn(properties string) string { return headOf(properties).Tag }
 
 // OrderKeyIn returns the ordering key in packed properties, in their memory.
-func OrderKeyIn(properties string) string {
-	r := packed.Reader{Rest: properties}
-	_, _, _ = r.Text(), r.Number(), r.Text()
-	return r.Text()
-}
+func OrderKeyIn(properties string) string { return headOf(properties).OrderKey }

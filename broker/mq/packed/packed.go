@@ -101,6 +101,15 @@ func CountAt(s string, at int) (n, next int) {
 	return n, len(s) - len(r.Rest)
 }
 
+// TextAt returns the text at a position, and the next position.
+func TextAt(s string, at int) (text string, next int) {
+	n, at := CountAt(s, at)
+	if next = at + n; next > len(s) {
+		return "", next
+	}
+	return s[at:next], next
+}
+
 // SkipText returns the position after the text at a position.
 func SkipText(s string, at int) int {
 	n, at := CountAt(s, at)
@@ -109,6 +118,11 @@ func SkipText(s string, at int) int {
 
 // SkipNumber returns the position after the number at a position.
 func SkipNumber(s string, at int) int {
+	if at+8 <= len(s) {
+		if ends := ^binary.LittleEndian.Uint64([]byte(s[at:at+8])) & 0x8080808080808080; ends != 0 {
+			return at + bits.TrailingZeros64(ends)/8 + 1
+		}
+	}
 	for end := min(len(s), at+binary.MaxVarintLen64); at < end; at++ {
 		if s[at] < 0x80 {
 			return at + 1
