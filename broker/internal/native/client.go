@@ -62,8 +62,9 @@ type Client struct {
 	members              map[driver.MemberKey]driver.Member
 	halves               map[mq.Handle]half
 	replies              map[string]func(driver.Reply)
-	bundles              list.List // of *bundle, in order
-	open                 *bundle   // the last of them, while it takes further sends
+	bundles              list.List     // of *bundle, in order
+	open                 *bundle       // the last of them, while it takes further sends
+	unsent               *list.Element // the first that the link has not had
 	sendCount, sendBytes int
 }
 
@@ -250,9 +251,8 @@ func (c *Client) adopt(link Link, told []driver.Member) (gone int, err error) {
 	}
 	c.link, c.lapsed = link, false
 	c.generation++
-	for e := c.bundles.Front(); e != nil; e = e.Next() {
-		e.Value.(*bundle).transmit()
-	}
+	c.unsent = c.bundles.Front()
+	c.transmitSoon()
 	c.announce()
 	return -1, nil
 }

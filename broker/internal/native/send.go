@@ -16,6 +16,8 @@ import (
 const (
 	// maxSendBytes bounds the sends that wait for an answer. The template makes its callers wait long before this.
 	maxSendBytes = 96 << 20
+	// A link gets about writeBytes for each write. It copies them, and a longer backlog is better kept once.
+	writeBytes = 256 << 10
 	// See holdsBack.
 	streamBundles  = 4
 	streamMessages = 256
@@ -73,18 +75,16 @@ func (c *Client) Send(request *driver.SendRequest, done driver.SendWaiter) error
 	return nil
 }
 
-// bundleFor returns a bundle with room for a send. It goes out when it is full, or else by transmitOpen.
+// bundleFor returns a bundle with room for a send.
 func (c *Client) bundleFor(size int) *bundle {
-	if b := c.open; b != nil {
-		if len(b.Bytes)+size <= wire.MaxBundleSize && len(b.Sends) < wire.MaxBundleSends {
-			return b
-		}
-		b.transmit()
+	if b := c.open; b != nil && len(b.Bytes)+size <= wire.MaxBundleSize && len(b.Sends) < wire.MaxBundleSends {
+		return b
 	}
 	b := bundles.Get().(*bundle)
-	if b.client, b.place, c.open = c, c.bundles.PushBack(b), b; c.link != nil {
-		c.link.Soon(c.transmitOpen)
+	if b.client, b.place, c.open = c, c.bundles.PushBack(b), b; c.unsent == nil {
+		c.unsent = b.place
 	}
+	c.transmitSoon()
 	return b
 }
 
@@ -97,21 +97,41 @@ func (c *Client) Soon(send func()) {
 		return
 	}
 	if c.soon.Add(send); !c.holdsBack() {
-		c.link.Soon(c.transmitOpen)
+		c.transmitSoon()
 	}
 }
 
-func (c *Client) transmitOpen() {
-	var held bool
-	if c.update(func() { held = c.holdsBack() }); held {
-		return
+// transmitSoon has the link call transmit before its next write. The caller holds mu.
+func (c *Client) transmitSoon() {
+	if c.link != nil {
+		c.link.Soon(c.transmit)
 	}
-	c.soon.Run()
-	c.update(func() {
-		if c.open != nil {
-			c.open.transmit()
+}
+
+// transmit gives the link the next bundles that it has not had.
+func (c *Client) transmit() {
+	var held bool
+	if c.update(func() { held = c.holdsBack() }); !held {
+		c.soon.Run()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for bytes := 0; c.unsent != nil && c.link != nil; c.unsent = c.unsent.Next() {
+		b := c.unsent.Value.(*bundle)
+		if b == c.open && held {
+			return
 		}
-	})
+		if bytes >= writeBytes {
+			c.transmitSoon()
+			return
+		}
+		if bytes += len(b.Bytes); b == c.open {
+			c.open = nil
+		}
+		if c.link.Send(&b.Bundle, b) {
+			b.copies, b.waitingSince = b.copies+1, time.Time{}
+		}
+	}
 }
 
 // holdsBack reports whether further sends are to wait until they fill a bundle or others are answered. In a
@@ -124,24 +144,14 @@ func (c *Client) holdsBack() bool {
 	return bundles >= streamBundles && messages >= streamMessages
 }
 
-func (b *bundle) transmit() {
-	c := b.client
-	if c.open == b {
-		c.open = nil
-	}
-	if c.link != nil && c.link.Send(&b.Bundle, b) {
-		b.copies, b.waitingSince = b.copies+1, time.Time{}
-	}
-}
-
 // Sent implements [wire.BundleWaiter].
 func (b *bundle) Sent(receipts [][]driver.Receipt, errs []error) {
 	c := b.client
 	c.mu.Lock()
 	held := c.holdsBack()
 	unended, repeated := c.remove(b), b.copies > 1
-	if c.link != nil && held && !c.holdsBack() {
-		c.link.Soon(c.transmitOpen)
+	if held && !c.holdsBack() {
+		c.transmitSoon()
 	}
 	c.mu.Unlock()
 	if !unended {
@@ -197,6 +207,9 @@ func (e withoutOutcome) Error() string {
 func (c *Client) remove(b *bundle) bool {
 	if b.place == nil {
 		return false
+	}
+	if c.unsent == b.place {
+		c.unsent = b.place.Next()
 	}
 	c.bundles.Remove(b.place)
 	b.place, c.sendCount, c.sendBytes = nil, c.sendCount-b.messages, c.sendBytes-len(b.Bytes)
