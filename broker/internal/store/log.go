@@ -84,7 +84,6 @@ func (l *Log) Append(term uint64, payload []byte) (Entry, error) {
 		return Entry{}, err
 	}
 	l.writer.advance(entryHeaderSize + len(payload))
-	l.cache.Add(end.Position, payload)
 	l.last = end
 	l.written.Store(end.Position)
 	if !l.options.Async {
@@ -167,12 +166,11 @@ func (l *Log) beginSegment() error {
 		return err
 	}
 	next := segment{base: l.last.Position, end: l.last.Position}
-	writer, err := openWriter(l.dir, &next)
+	writer, err := openWriter(l.dir, &next, &l.cache)
 	if err != nil {
 		return err
 	}
 	_ = l.writer.file.Close() // it has been flushed
-	writer.adoptBuffer(l.writer)
 	l.writer, l.pending = writer, nil
 
 	l.segmentsMu.Lock()

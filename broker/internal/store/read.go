@@ -153,7 +153,7 @@ func (l *Log) Prefetch(refs []Ref) {
 	defer l.segmentsMu.RUnlock()
 	for _, ref := range refs {
 		s, ok := l.find(uint64(ref.Handle))
-		if !ok || l.cache.Reaches(uint64(ref.Handle)) {
+		if !ok || l.cache.Holds(uint64(ref.Handle)) {
 			continue
 		}
 		offset, length := s.offset(uint64(ref.Handle)), int64(ref.Size)

@@ -15,6 +15,7 @@ import (
 func Open(dir disk.FS, options Options) (*Log, error) {
 	l := &Log{dir: dir, options: options}
 	l.chunks.Open = func(base uint64) (disk.File, error) { return dir.OpenDirect(segmentName(base, denseSuffix)) }
+	l.cache.Size = int64(roundUp(options.CacheSize))
 	l.chunks.Size = int64(roundUp(2 * options.CacheSize / logcache.ChunkCount))
 	l.watermark.dir, l.watermark.flushed = dir, &l.flushed
 	names, err := dir.List()
@@ -155,12 +156,11 @@ func (l *Log) Recover(from Mark, visit func(Entry) error) error {
 
 	active := &l.segments[len(l.segments)-1]
 	active.end = end.Position
-	if l.writer, err = openWriter(l.dir, active); err != nil {
+	if l.writer, err = openWriter(l.dir, active, &l.cache); err != nil {
 		return err
 	}
 	l.last = end
 	l.written.Store(end.Position)
-	l.cache.Begin(l.options.CacheSize, end.Position)
 	// This also flushes what a killed process wrote and was just replayed.
 	if err := l.cutBack(); err != nil {
 		return errors.Join(err, l.writer.file.Close())

@@ -39,12 +39,11 @@ func (l *Log) truncate(to Mark) error {
 	}
 	active := &l.segments[len(l.segments)-1]
 	active.end = to.Position
-	writer, err := openWriter(l.dir, active)
+	writer, err := openWriter(l.dir, active, &l.cache)
 	if err != nil {
 		return err
 	}
 	l.writer, l.last = writer, to
 	l.written.Store(to.Position)
-	l.cache.DropAfter(to.Position)
 	return l.cutBack()
 }
