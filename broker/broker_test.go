@@ -104,7 +104,7 @@ func TestVerifyFindsWhatRepairMends(t *testing.T) {
 	defer b.Close()
 	result, err := b.Pull(t.Context(), driver.PullRequest{TopicQueue: queue, MaxMessages: 9, MaxBytes: 1000})
 	require.NoError(t, err)
-	require.Len(t, result.Parcels, 2)
+	require.Len(t, result.Messages(), 2)
 	require.Equal(t, []string{sent[0].ID, sent[2].ID}, []string{result.Messages()[0].ID, result.Messages()[1].ID})
 }
 

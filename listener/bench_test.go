@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"runtime/metrics"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,24 +18,38 @@ import (
 	"github.com/fxmq/fxmq/listener"
 )
 
-const backlogQueues = 4
+const (
+	backlogQueues = 4
+	blockLength   = 16
+	backlogKeys   = 64 * blockLength
+)
 
 // A backlog is a broker that costs next to nothing: its queues repeat a few messages from memory.
 type backlog struct {
 	mq.Conn
-	parcels []driver.Parcel
+	blocks driver.Blocks
 	// each queue has this many messages, and left are not committed yet.
 	each, left int64
 	drained    chan struct{}
 }
 
-func newBacklog(messages, keys int) *backlog {
-	b := &backlog{each: int64(messages/backlogQueues + 1), drained: make(chan struct{})}
+func newBacklog(messages int) *backlog {
+	b := &backlog{each: int64(messages/backlogQueues/blockLength+1) * blockLength, drained: make(chan struct{})}
 	b.left = b.each * backlogQueues
-	for i := range keys {
-		b.parcels = append(b.parcels, driver.Pack(&mq.Message{ID: "id", Topic: "orders", OrderKey: fmt.Sprint("key-", i), Body: make([]byte, 128)}))
+	for offset := int64(0); offset < backlogKeys; offset += blockLength {
+		run := driver.Run{Parcel: driver.Pack(new(b.message(offset)))}
+		for i := int64(1); i < blockLength; i++ {
+			run.More.Add(new(b.message(offset + i)))
+		}
+		var own driver.Copier
+		own.Add(run, blockLength)
+		b.blocks = append(b.blocks, own.Blocks...)
 	}
 	return b
+}
+
+func (*backlog) message(offset int64) mq.Message {
+	return mq.Message{ID: "id", Topic: "orders", Offset: offset, OrderKey: fmt.Sprintf("key-%04d", offset%backlogKeys), Body: make([]byte, 128)}
 }
 
 func (*backlog) Join(context.Context, driver.Member) error                   { return nil }
@@ -66,21 +79,14 @@ func (b *backlog) Pull(ctx context.Context, request driver.PullRequest) (driver.
 		<-ctx.Done()
 		return driver.PullResult{}, ctx.Err()
 	}
-	n := min(int64(request.MaxMessages), b.each-request.Offset)
-	if request.Only != nil {
-		n = int64(len(request.Only))
+	result := driver.PullResult{Next: request.Offset, Bounds: mq.Range{To: b.each}}
+	for _, offset := range request.Only {
+		result.Blocks, result.Next = append(result.Blocks, driver.BlocksOf(b.message(offset))...), offset+1
 	}
-	// Only the array comes from the copier, so that bodies cost nothing.
-	var copier driver.Copier
-	copier.Add(driver.Run{Parcel: b.parcels[0]}, int(n))
-	result := driver.PullResult{Parcels: slices.Grow(copier.Parcels[:0], int(n)), Bounds: mq.Range{To: b.each}}
-	for i := range n {
-		offset := request.Offset + i
-		if request.Only != nil {
-			offset = request.Only[i]
-		}
-		result.Parcels = append(result.Parcels, b.parcels[offset%int64(len(b.parcels))])
-		result.Parcels[i].Offset, result.Next = offset, offset+1
+	for request.Only == nil && result.Next < min(request.Offset+int64(request.MaxMessages), b.each) {
+		block := *b.blocks[result.Next/blockLength%int64(len(b.blocks))]
+		block.Offset = result.Next
+		result.Blocks, result.Next = append(result.Blocks, &block), result.Next+blockLength
 	}
 	return result, nil
 }
@@ -126,7 +132,7 @@ func BenchmarkDrain(b *testing.B) {
 			if batches {
 				handler = idleBatchHandler{}
 			}
-			conn := newBacklog(b.N, 1000)
+			conn := newBacklog(b.N)
 			registry := listener.NewRegistry(conn, listener.Config{Logger: quiet})
 			require.NoError(b, registry.Subscribe(handler, listener.Settings{
 				"name": {Text: "it"}, "group": {Text: "billing"}, "topic": {Text: "orders"}, "mode": {Text: mode},

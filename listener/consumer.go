@@ -93,7 +93,7 @@ func (c *consumer) start() {
 			c.dispatcher.SetQueues(queues)
 		},
 		Serve: func(held context.Context, lose context.CancelFunc, lease driver.Lease) bool {
-			return c.serve(held, draining, &heldQueue{lease, lose, held.Done()})
+			return c.serve(held, draining, &heldQueue{lease, lease.Topic != c.topic, lose, held.Done()})
 		},
 	}
 	go func() {
@@ -112,10 +112,10 @@ func (c *consumer) serve(held, draining context.Context, q *heldQueue) (free boo
 	progress := c.committer.Track(q.lease, q.lose)
 	source := dispatch.Source{
 		Name: q.lease.TopicQueue, Ended: q.ended, Finish: progress.Finish,
-		Handle: func(call *dispatch.Call) { c.invoke(q, call) },
-		Reload: func(offsets []int64, all bool) ([]driver.Parcel, error) {
-			parcels, _, err := c.fetcher.Read(c.handling, q.lease.TopicQueue, offsets, all)
-			return parcels, err
+		Handle: func(call *dispatch.Call) { c.takeTurn(q, call) },
+		Reload: func(offsets []int64, all bool) (driver.Blocks, error) {
+			blocks, _, err := c.fetcher.Read(c.handling, q.lease.TopicQueue, offsets, all)
+			return blocks, err
 		},
 	}
 	var drain func(context.Context) bool
@@ -154,7 +154,7 @@ func (c *consumer) newClaimer(q *heldQueue, progress *commit.Progress) *claim.Cl
 	return &claim.Claimer{
 		Broker: c.conn, Member: c.member, Lease: q.lease, Workers: (c.concurrency + queues - 1) / queues, Batch: c.batch,
 		Skip: progress.Finish, Lose: q.lose, Flush: func() { progress.Flush(c.committing) }, Logger: c.logger,
-		Read: func(ctx context.Context, offsets []int64) ([]driver.Parcel, int64, error) {
+		Read: func(ctx context.Context, offsets []int64) (driver.Blocks, int64, error) {
 			return c.fetcher.Read(ctx, q.lease.TopicQueue, offsets, false)
 		},
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // A delivery is one call of a handler, and the context that the handler gets.
-// Since a handler may keep its context, each call allocates one, and so it is kept small.
+// Since a handler may keep its context, each call has a new one, and so it is kept small.
 type delivery struct {
 	invoker *invoker
 	began   time.Duration // by the invoker's clock
@@ -40,30 +40,31 @@ type extras struct {
 	cancel context.CancelFunc
 }
 
-// An attempt is one message of a delivery. The handler may change the opened message, but not the parcel.
+// An attempt is one message of a delivery. The handler may change the opened message, but not the stored one.
 type attempt struct {
-	parcel driver.Parcel
+	stored driver.Ref
 	opened atomic.Pointer[mq.Message]
 }
 
-func (v *invoker) newDelivery(q *heldQueue, call *dispatch.Call) *delivery {
-	d := &delivery{invoker: v, began: call.Began, retried: call.Retries > 0 || q.lease.Topic != v.topic}
+// begin makes a zero delivery that of a call.
+func (d *delivery) begin(v *invoker, q *heldQueue, call *dispatch.Call) {
+	d.invoker, d.began, d.retried = v, call.Began, call.Retries > 0 || q.retries
 	attempts := d.single[:]
-	if n := len(call.Parcels); n > 1 {
+	if n := len(call.Messages); n > 1 {
 		attempts = make([]attempt, n)
 		d.extras().batch = attempts
 	}
-	for i := range attempts {
-		p := &attempts[i].parcel
-		if *p = call.Parcels[i]; call.Retries > 0 { // in place, of which the broker's copy knows nothing
-			origin := *p.Origin
-			if q.lease.Topic == v.topic {
+	for i, stored := range call.Messages {
+		if call.Retries > 0 { // in place, of which the broker's copy knows nothing
+			block, origin := *stored.Block, *stored.Block.Origin
+			if !q.retries {
 				origin.Retries = 0
 			}
-			origin.Retries, origin.LastError, p.Origin = origin.Retries+call.Retries, call.LastError, &origin
+			origin.Retries, origin.LastError = origin.Retries+call.Retries, call.LastError
+			block.Origin, stored.Block = &origin, &block
 		}
+		attempts[i].stored = stored
 	}
-	return d
 }
 
 func (d *delivery) attempts() []attempt {
@@ -85,7 +86,7 @@ func (d *delivery) retries(i int) int {
 	if !d.retried && driver.IsDeadLetterTopic(d.invoker.topic) { // a letter's count is another group's
 		return 0
 	}
-	return d.attempts()[i].parcel.Origin.Retries
+	return d.attempts()[i].stored.Block.Origin.Retries
 }
 
 // cause returns why the ith message has failed if the call ends with err, or nil.
@@ -105,7 +106,7 @@ func once[T any](p *atomic.Pointer[T], create func() *T) *T {
 }
 
 func (a *attempt) message() *mq.Message {
-	return once(&a.opened, func() *mq.Message { return new(a.parcel.Open()) })
+	return once(&a.opened, func() *mq.Message { return new(a.stored.Parcel().Open()) })
 }
 
 // body is what to decode. An interceptor may have replaced it.
@@ -113,14 +114,14 @@ func (a *attempt) body() []byte {
 	if m := a.opened.Load(); m != nil {
 		return m.Body
 	}
-	return a.parcel.Body
+	return a.stored.Body()
 }
 
 func (d *delivery) extras() *extras { return once(&d.more, func() *extras { return new(extras) }) }
 
 func (d *delivery) decode(i int, into any) (err error) {
 	switch a := &d.attempts()[i]; into.(type) {
-	case *mq.Message, **mq.Message: // only these pay for opening the parcel
+	case *mq.Message, **mq.Message: // only these pay for opening the message
 		err = d.invoker.payloads.DecodeMessage(a.message(), into)
 	default:
 		err = d.invoker.payloads.Decode(a.body(), into)

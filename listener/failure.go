@@ -68,7 +68,7 @@ func (v *invoker) failInOrder(failed []*failure) (reason string, wait time.Durat
 // request returns what every send-back of the failure has.
 func (v *invoker) request(f *failure) driver.SendBack {
 	return driver.SendBack{
-		Group: v.member.Group, Lease: f.queue.lease, Offset: f.parcel.Offset, Handle: f.parcel.Handle,
+		Group: v.member.Group, Lease: f.queue.lease, Offset: f.stored.Offset(), Handle: f.stored.Handle(),
 		Retries: f.retries + 1, Error: f.reason,
 	}
 }
@@ -91,7 +91,7 @@ func (v *invoker) report(f *failure) {
 		log, text = v.logger.Error, "a message failed, and blocks those behind it until a retry succeeds"
 	}
 	if v.failures.Allow(text) {
-		attrs := []any{"id", f.message().ID, "queue", f.queue.lease.TopicQueue, "offset", f.parcel.Offset, "retries", f.retries}
+		attrs := []any{"id", f.message().ID, "queue", f.queue.lease.TopicQueue, "offset", f.stored.Offset(), "retries", f.retries}
 		if f.message().OrderKey != "" {
 			attrs = append(attrs, "key", f.message().OrderKey)
 		}

@@ -47,7 +47,7 @@ func (call Call) Messages() []*mq.Message {
 func (call Call) HasHeaders() bool {
 	attempts := call.attempts()
 	for i := range attempts {
-		if attempts[i].parcel.HasHeaders {
+		if attempts[i].stored.HasHeaders() {
 			return true
 		}
 	}

@@ -40,14 +40,26 @@ type invoker struct {
 // A heldQueue is a queue under a consumer's lease.
 type heldQueue struct {
 	lease driver.Lease
+	// retries is set for the group's retry queue.
+	retries bool
 	// lose ends the lease, after which ended is closed and no handler starts.
 	lose  context.CancelFunc
 	ended <-chan struct{}
 }
 
+// takeTurn makes a call, and those that follow it in the worker's turn.
+func (v *invoker) takeTurn(q *heldQueue, call *dispatch.Call) {
+	var slab deliverySlab
+	for more := true; more; more = call.Next() {
+		d := slab.take(call.Messages[0].Size(), call.Left)
+		d.begin(v, q, call)
+		v.invoke(q, call, d)
+	}
+}
+
 // invoke makes a call and sets its outcome, even if the handler ends the goroutine.
-func (v *invoker) invoke(q *heldQueue, call *dispatch.Call) {
-	d, err := v.newDelivery(q, call), errGoexit
+func (v *invoker) invoke(q *heldQueue, call *dispatch.Call, d *delivery) {
+	err := errGoexit
 	defer func() {
 		if d.end(); err != nil || v.replies || d.more.Load() != nil {
 			call.Outcome = v.conclude(q, call, d, err)

@@ -211,7 +211,7 @@ func (p *Puller) Poll(ctx context.Context) ([]mq.Message, error) {
 				p.polled = append(p.polled, q)
 			}
 		})
-		if err != nil || len(result.Parcels) > 0 {
+		if err != nil || len(result.Blocks) > 0 {
 			return result.Messages(), err
 		}
 	}

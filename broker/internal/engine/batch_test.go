@@ -109,11 +109,12 @@ func TestPullsSeeNoDifferenceBetweenBatchesAndSingleRecords(t *testing.T) {
 func pullToTheEnd(r *rig, request driver.PullRequest) (pulled []string) {
 	for only := request.Only != nil; only && len(request.Only) > 0 || !only && request.Offset < got(r.Bounds(r.t.Context(), orders)).To; {
 		result, bytes := got(r.Pull(r.t.Context(), request)), 0
-		for _, p := range result.Parcels {
+		for m := range result.Blocks.Refs {
+			p := m.Parcel()
 			pulled, bytes = append(pulled, fmt.Sprint(p.Offset, p.ID(), string(p.Body))), bytes+p.Size()
 		}
-		require.LessOrEqual(r.t, len(result.Parcels), request.MaxMessages)
-		require.True(r.t, len(result.Parcels) <= 1 || bytes <= request.MaxBytes)
+		require.LessOrEqual(r.t, result.Blocks.Count(), request.MaxMessages)
+		require.True(r.t, result.Blocks.Count() <= 1 || bytes <= request.MaxBytes)
 		require.Greater(r.t, result.Next, request.Offset)
 		request.Offset, request.Only = result.Next, slices.DeleteFunc(slices.Clone(request.Only), func(o int64) bool { return o < result.Next })
 	}
@@ -187,6 +188,6 @@ func TestASelectorDoesNotReadABatchThatLacksItsTags(t *testing.T) {
 		// A pull takes at most MaxMessages out of the log, and passes any number in the index.
 		result := got(r.Pull(t.Context(), request))
 		require.Equal(t, read, result.Next < 100, tags)
-		require.Equal(t, read, len(result.Parcels) == 10, tags)
+		require.Equal(t, read, result.Blocks.Count() == 10, tags)
 	}
 }

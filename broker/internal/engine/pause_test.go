@@ -50,7 +50,7 @@ func TestAPausedGroupGetsNothingAndShowsAsPaused(t *testing.T) {
 		go func() {
 			result, err := r.Pull(ctx, driver.PullRequest{TopicQueue: orders, Group: billing.member.Group, Wait: true, MaxMessages: 9, MaxBytes: 1 << 20})
 			assert.NoError(t, err)
-			pulled <- len(result.Parcels)
+			pulled <- result.Blocks.Count()
 		}()
 		r.fill(orders, 1)
 		require.NoError(t, r.api().ConfigureGroup(ctx, admin.GroupChange{Group: "billing", RetryLimit: new(1)}))

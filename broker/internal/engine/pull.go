@@ -32,7 +32,7 @@ var picks = sync.Pool{New: func() any { return new(ledger.Pick) }}
 func (r *reader) Pull(ctx context.Context, request driver.PullRequest) (result driver.PullResult, err error) {
 	var own driver.Copier
 	err = r.pull(ctx, &request, &result, own.Add)
-	result.Parcels = own.Parcels
+	result.Blocks = own.Blocks
 	return result, err
 }
 

@@ -53,7 +53,7 @@ func (c *Client) Cancel(ctx context.Context, id string, handle mq.Handle) error 
 // Pull implements [mq.Conn].
 func (c *Client) Pull(ctx context.Context, request driver.PullRequest) (driver.PullResult, error) {
 	out, err := c.call(ctx, &wire.Call{Op: wire.OpPull, Pull: &request, Runs: true})
-	return driver.PullResult{Parcels: out.Parcels, Next: out.Offset, Bounds: out.Bounds}, err
+	return driver.PullResult{Blocks: out.Blocks, Next: out.Offset, Bounds: out.Bounds}, err
 }
 
 // Bounds implements [mq.Conn].
@@ -186,7 +186,7 @@ func (c *Client) Reply(ctx context.Context, replyTo string, reply driver.Reply) 
 // Find implements [mq.Conn].
 func (c *Client) Find(ctx context.Context, query mq.Query) ([]mq.Message, error) {
 	out, err := c.call(ctx, &wire.Call{Op: wire.OpFind, Query: &query})
-	return driver.OpenAll(out.Parcels), err
+	return out.Blocks.Messages(), err
 }
 
 // Trace implements [mq.Conn].

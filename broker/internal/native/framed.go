@@ -92,8 +92,8 @@ func (l framedLink) Exchange(ctx context.Context, in *wire.Call) (*wire.Call, er
 		case gone <- struct{}{}:
 			answered <- err
 		default:
-			if in.Op == wire.OpNextCheck && len(out.Parcels) > 0 {
-				l.Tell(&wire.Call{Op: wire.OpRelease, Handle: out.Parcels[0].Handle})
+			if in.Op == wire.OpNextCheck && len(out.Blocks) > 0 {
+				l.Tell(&wire.Call{Op: wire.OpRelease, Handle: out.Blocks[0].Handle})
 			}
 		}
 	}))

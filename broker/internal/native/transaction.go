@@ -51,11 +51,11 @@ func (c *Client) EndTransaction(ctx context.Context, id string, handle mq.Handle
 // NextCheck implements [mq.Conn].
 func (c *Client) NextCheck(ctx context.Context, checker string) (mq.Message, error) {
 	out, err := c.call(ctx, &wire.Call{Op: wire.OpNextCheck, Name: checker})
-	if err == nil && len(out.Parcels) != 1 {
+	if err == nil && out.Blocks.Count() != 1 {
 		err = fmt.Errorf("%w check", wire.ErrMalformed)
 	}
 	if err != nil {
 		return mq.Message{}, err
 	}
-	return out.Parcels[0].Open(), nil
+	return out.Blocks.Messages()[0], nil
 }

@@ -115,7 +115,7 @@ func TestAMessageThatCannotBeReadIsNotSkipped(t *testing.T) {
 		request := driver.PullRequest{TopicQueue: onA, MaxMessages: 10, MaxBytes: 1 << 20}
 		result, err := f.Pull(f.Context(), request)
 		f.NoError(err)
-		f.Len(result.Parcels, 1)
+		f.Len(result.Messages(), 1)
 		f.EqualValues(1, result.Next)
 		request.Offset = result.Next
 		_, err = f.Pull(f.Context(), request)

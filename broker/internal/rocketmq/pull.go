@@ -62,7 +62,8 @@ func (c *Conn) Pull(ctx context.Context, request driver.PullRequest) (result dri
 	if err != nil {
 		return driver.PullResult{}, err
 	}
-	result = driver.PullResult{Next: got.next, Bounds: got.bounds, Parcels: make([]driver.Parcel, 0, len(got.records))}
+	result = driver.PullResult{Next: got.next, Bounds: got.bounds}
+	var own driver.Copier
 	size := 0
 	for i := range got.records {
 		r := &got.records[i]
@@ -80,17 +81,18 @@ func (c *Conn) Pull(ctx context.Context, request driver.PullRequest) (result dri
 			}
 		}
 		switch {
-		case err != nil && len(result.Parcels) == 0:
+		case err != nil && len(own.Blocks) == 0:
 			return driver.PullResult{}, fmt.Errorf("reading %v at offset %d: %w", request.TopicQueue, r.Offset, err)
 		case err == nil && !selected.Match(&m):
 			continue
 		}
-		if size += m.Size(); err != nil || len(result.Parcels) > 0 && size > request.MaxBytes {
+		if size += m.Size(); err != nil || len(own.Blocks) > 0 && size > request.MaxBytes {
 			result.Next = r.Offset
 			break
 		}
-		result.Parcels = append(result.Parcels, driver.Pack(&m))
+		own.Add(driver.Run{Parcel: driver.Pack(&m)}, len(got.records)-i)
 	}
+	result.Blocks = own.Blocks
 	return result, nil
 }
 

@@ -109,7 +109,7 @@ func FuzzRecordsAndBatches(f *testing.F) {
 
 func FuzzNative(f *testing.F) {
 	m := mq.Message{ID: "id", Topic: "t", Keys: []string{"k"}, Headers: map[string]string{"a": "b"}, Body: []byte("body"), Offset: -1, BornAt: time.Now()}
-	call, err := (&Call{Op: OpPull, Pull: &driver.PullRequest{Only: []int64{1}}, Parcels: []driver.Parcel{driver.Pack(&m)}}).Append(nil)
+	call, err := (&Call{Op: OpPull, Pull: &driver.PullRequest{Only: []int64{1}}, Blocks: driver.BlocksOf(m)}).Append(nil)
 	require.NoError(f, err)
 	f.Add(call)
 	send := &driver.SendRequest{Batch: driver.BatchOf(m), Delay: driver.Delay{Until: time.Now()}, Checker: "c"}
@@ -121,7 +121,7 @@ func FuzzNative(f *testing.F) {
 		if call.Parse(data, 100) == nil {
 			if encoded, err := call.Append(nil); err == nil {
 				require.NoError(t, again.Parse(encoded, 100))
-				require.Equal(t, driver.OpenAll(call.Parcels), driver.OpenAll(again.Parcels))
+				require.Equal(t, call.Blocks.Messages(), again.Blocks.Messages())
 			}
 		}
 		var bundle Bundle

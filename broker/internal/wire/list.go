@@ -28,10 +28,11 @@ const (
 	hasMore
 )
 
-// SizeOf is about the size of the [List] of some parcels.
-func SizeOf(parcels []driver.Parcel) (size int) {
-	for i := range parcels {
-		size += parcels[i].Size() + len(parcels[i].Origin.Topic) + 64
+// SizeOf is about the size of the [List] of some messages.
+func SizeOf(blocks driver.Blocks) int {
+	size := blocks.Size()
+	for _, b := range blocks {
+		size += b.Len() * (len(b.Origin.Topic) + 64)
 	}
 	return size
 }
@@ -68,7 +69,7 @@ func (l *List) add(p *driver.Parcel, more driver.Batch) {
 }
 
 // readList reads so many of a [List]'s messages, into memory of their own.
-func readList(in *packed.Reader, count int) []driver.Parcel {
+func readList(in *packed.Reader, count int) driver.Blocks {
 	var own driver.Copier
 	for p := (driver.Parcel{Origin: new(driver.Origin)}); count > 0 && !in.Failed; {
 		flags := in.Number()
@@ -92,5 +93,5 @@ func readList(in *packed.Reader, count int) []driver.Parcel {
 		p.Offset, p.Handle, count = p.Offset+int64(more.Count), p.Handle+mq.Handle(more.Count), count-1-more.Count
 	}
 	in.Failed = in.Failed || own.Malformed
-	return own.Parcels
+	return own.Blocks
 }

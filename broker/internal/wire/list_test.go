@@ -45,12 +45,10 @@ func TestAListGivesBackMessagesThatOwnTheirMemory(t *testing.T) {
 		require.Equal(t, packed.Reader{}, in)
 
 		clear(list.Bytes)
-		for i := range got {
-			_ = fmt.Append(got[i].Body, "more")
+		for m := range got.Refs {
+			_ = fmt.Append(m.Body(), "more")
 		}
-		require.Equal(t, sent, driver.OpenAll(got))
-		clear(got)
-		driver.Recycle(got)
+		require.Equal(t, sent, got.Messages())
 	}
 }
 
@@ -62,7 +60,7 @@ func TestAListGivesTheSameMessagesWithAndWithoutRuns(t *testing.T) {
 		first := anyMessage(random)
 		run := driver.Run{Parcel: driver.Pack(&first)}
 		sent = append(sent, first)
-		for n := range random.IntN(5) {
+		for n := range random.IntN(1 << random.IntN(7)) {
 			m := anyMessage(random)
 			m.Topic, m.Queue, m.Retries, m.LastError, m.StoredAt = first.Topic, first.Queue, first.Retries, first.LastError, first.StoredAt
 			m.Offset, m.Handle = first.Offset+int64(n+1), first.Handle+mq.Handle(n+1)
@@ -75,7 +73,7 @@ func TestAListGivesTheSameMessagesWithAndWithoutRuns(t *testing.T) {
 	require.Less(t, len(runs.Bytes), len(singles.Bytes))
 	for _, list := range []List{singles, runs} {
 		in := packed.Reader{Rest: packed.View(list.Bytes)}
-		require.Equal(t, sent, driver.OpenAll(readList(&in, list.Count)))
+		require.Equal(t, sent, readList(&in, list.Count).Messages())
 		require.Equal(t, packed.Reader{}, in)
 	}
 }

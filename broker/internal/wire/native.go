@@ -134,7 +134,7 @@ type Call struct {
 	Commits  []driver.Commit `json:"commits,omitzero"`
 	Progress driver.Ranges   `json:"progress,omitzero"`
 	Fates    Fates           `json:"fates,omitzero"`
-	Parcels  []driver.Parcel `json:"-"`
+	Blocks   driver.Blocks   `json:"-"`
 }
 
 // HashKey stands for an ordering key, which may be long and another user's.
@@ -147,10 +147,10 @@ func number(b []byte, n uint64) []byte { return binary.AppendUvarint(b, n) }
 
 // Append encodes the call.
 func (c *Call) Append(b []byte) ([]byte, error) {
-	b, err := c.AppendHead(b, len(c.Parcels))
+	b, err := c.AppendHead(b, c.Blocks.Count())
 	list := List{Bytes: b}
-	for i := range c.Parcels {
-		list.Add(driver.Run{Parcel: c.Parcels[i]})
+	for m := range c.Blocks.Refs {
+		list.Add(driver.Run{Parcel: m.Parcel()})
 	}
 	return list.Bytes, err
 }
@@ -172,7 +172,7 @@ func (c *Call) Parse(body []byte, maxMessages int) error {
 	if json.Unmarshal(head, c) != nil || count > maxMessages {
 		return fmt.Errorf("%w call", ErrMalformed)
 	}
-	if c.Parcels = readList(&in, count); in.Failed {
+	if c.Blocks = readList(&in, count); in.Failed {
 		return fmt.Errorf("%w call", ErrMalformed)
 	}
 	return nil

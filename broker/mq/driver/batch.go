@@ -63,15 +63,10 @@ func ReadBatch(r *packed.Reader, count int) Batch {
 
 // Pop takes the first message off b, which must be whole, and shares its memory.
 func (b *Batch) Pop() (properties string, body []byte) {
-	properties, body, _ = b.pop()
-	return properties, body
-}
-
-func (b *Batch) pop() (properties string, body []byte, hasHeaders bool) {
 	all := b.Bytes
 	at := measure(packed.View(all))
 	b.Count, b.Bytes = b.Count-1, all[at.end:]
-	return packed.View(all[:at.properties]), all[at.body:at.end:at.end], at.hasHeaders
+	return packed.View(all[:at.properties]), all[at.body:at.end:at.end]
 }
 
 // Cut takes as many messages off b as stay within the limits, and at least one.
@@ -139,6 +134,6 @@ func (r *Run) Next() bool {
 		return false
 	}
 	r.Offset, r.Handle = r.Offset+1, r.Handle+1
-	r.Properties, r.Body, r.HasHeaders = r.More.pop()
+	r.Properties, r.Body = r.More.Pop()
 	return true
 }

@@ -60,7 +60,9 @@ func FuzzMeasure(f *testing.F) {
 		if end := len(data) - len(r.Rest); r.Failed {
 			require.Zero(t, at)
 		} else {
-			require.Equal(t, layout{properties, end - len(body), end, len(m.Headers) > 0}, at)
+			require.Equal(t, layout{properties, end - len(body), end}, at)
+			_, hasHeaders := propertiesEnd(string(data))
+			require.Equal(t, len(m.Headers) > 0, hasHeaders)
 		}
 	})
 }

@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -19,8 +18,6 @@ type Parcel struct {
 	// Properties are those of [AppendProperties].
 	Properties string
 	Body       []byte
-	// HasHeaders is set by [Pack] and by a [Copier], while the properties are in the processor's cache.
-	HasHeaders bool
 }
 
 // An Origin is what a parcel mostly has in common with the one before. They then share it.
@@ -46,7 +43,7 @@ func Pack(m *Message) Parcel {
 	return Parcel{
 		Origin: &Origin{Topic: m.Topic, Queue: m.Queue, Retries: m.Retries, LastError: m.LastError},
 		Offset: m.Offset, Handle: m.Handle, StoredAt: m.StoredAt.UnixMicro(),
-		Properties: packed.View(AppendProperties(nil, m)), Body: m.Body, HasHeaders: len(m.Headers) > 0,
+		Properties: packed.View(AppendProperties(nil, m)), Body: m.Body,
 	}
 }
 
@@ -55,15 +52,6 @@ func (p Parcel) Open() (m Message) {
 	p.Properties = strings.Clone(p.Properties)
 	p.View(&m)
 	return m
-}
-
-// OpenAll opens each parcel.
-func OpenAll(parcels []Parcel) []Message {
-	messages := slices.Grow([]Message(nil), len(parcels))
-	for i := range parcels {
-		messages = append(messages, parcels[i].Open())
-	}
-	return messages
 }
 
 // View fills m, which then shares the parcel's memory. It reuses m's keys and headers.

@@ -74,17 +74,16 @@ func propertiesEnd(s string) (end int, hasHeaders bool) {
 // A layout says where a packed message's properties end, and where its body lies.
 type layout struct {
 	properties, body, end int
-	hasHeaders            bool
 }
 
 // measure returns the layout of the message at the start of s, or zero if that is malformed.
 func measure(s string) layout {
-	properties, hasHeaders := propertiesEnd(s)
+	properties, _ := propertiesEnd(s)
 	size, body := packed.CountAt(s, properties)
 	if body+size > len(s) {
 		return layout{}
 	}
-	return layout{properties, body, body + size, hasHeaders}
+	return layout{properties, body, body + size}
 }
 
 // A Head is the texts at the start of packed properties, in their memory.

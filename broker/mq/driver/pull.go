@@ -37,7 +37,7 @@ type PullRequest struct {
 
 // A PullResult holds the messages that a pull found, which may be none.
 type PullResult struct {
-	Parcels []Parcel
+	Blocks Blocks
 	// Next is where to go on. Every offset before it that is not among the
 	// messages was filtered out, is finished, or has expired.
 	Next int64
@@ -45,5 +45,5 @@ type PullResult struct {
 	Bounds Range
 }
 
-// Messages opens the parcels.
-func (r PullResult) Messages() []Message { return OpenAll(r.Parcels) }
+// Messages opens the messages.
+func (r PullResult) Messages() []Message { return r.Blocks.Messages() }

@@ -95,8 +95,9 @@ func (t *tail) read(ctx context.Context, queue mq.TopicQueue) error {
 	for err == nil && (t.follow || request.Offset < bounds.To) {
 		var result driver.PullResult
 		result, err = t.conn.Pull(ctx, request)
-		for i := 0; err == nil && i < len(result.Parcels); i++ {
-			err = t.print(queue.Topic, new(result.Parcels[i].Open()))
+		messages := result.Messages()
+		for i := 0; err == nil && i < len(messages); i++ {
+			err = t.print(queue.Topic, &messages[i])
 		}
 		request.Offset = result.Next
 	}

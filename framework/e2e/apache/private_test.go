@@ -124,7 +124,7 @@ func (p private) Pull(ctx context.Context, request driver.PullRequest) (driver.P
 	}
 	request.TopicQueue, request.Group = p.queue(request.TopicQueue), p.group(request.Group)
 	result, err := p.Conn.Pull(ctx, request)
-	result.Parcels = mapped(result.Parcels, func(each driver.Parcel) driver.Parcel { return driver.Pack(new(p.message(each.Open()))) })
+	result.Blocks = driver.BlocksOf(mapped(result.Messages(), p.message)...)
 	return result, err
 }
 

@@ -35,7 +35,7 @@ type Broker interface {
 // A Buffer takes one queue's messages. A dispatch.Queue is one.
 type Buffer interface {
 	AwaitHunger(ctx context.Context, low int, within time.Duration) bool
-	Add(parcels []driver.Parcel)
+	Add(blocks driver.Blocks)
 	TakeBack() driver.Ranges
 	Waits() bool
 	Close(ctx context.Context) (drained bool)
@@ -50,7 +50,7 @@ type Claimer struct {
 	// Workers is the consumer's concurrency divided among its queues, and Batch the most messages in a call.
 	Workers, Batch int
 	// Read returns some of the messages at these offsets, and the offset up to which it has left none out that exist.
-	Read func(ctx context.Context, offsets []int64) (parcels []driver.Parcel, next int64, err error)
+	Read func(ctx context.Context, offsets []int64) (blocks driver.Blocks, next int64, err error)
 	// Skip is told of offsets that need no handling, and Lose that the lease has been replaced.
 	Skip func(driver.Ranges)
 	Lose func()
@@ -165,18 +165,14 @@ func (c *Claimer) load(ctx context.Context, buffer Buffer, claimed driver.Ranges
 				offsets = append(offsets, offset)
 			}
 		}
-		parcels, next, err := c.Read(ctx, offsets)
+		blocks, next, err := c.Read(ctx, offsets)
 		if err != nil {
 			c.held = c.held.Without(claimed)
 			return err
 		}
-		var read driver.Ranges
-		for i := range parcels {
-			read.Add(mq.Range{From: parcels[i].Offset, To: parcels[i].Offset + 1})
-		}
 		covered := claimed.Within(driver.Ranges{{To: next}})
-		c.Skip(covered.Without(read)) // they have expired
-		buffer.Add(parcels)
+		c.Skip(covered.Without(blocks.Offsets())) // they have expired
+		buffer.Add(blocks)
 		claimed, c.claimedAt = claimed.Without(covered), time.Now()
 	}
 	return nil

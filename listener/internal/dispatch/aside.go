@@ -11,7 +11,7 @@ const (
 // StepAside runs wait, which must call none of the app's code, while another worker has this one's place among the
 // concurrent handlers. So a storm of failures shares a few flushes. The call's messages stay unfinished meanwhile.
 func (c *Call) StepAside(wait func()) {
-	w, size := c.worker, schedule.SizeOf(c.Parcels)
+	w, size := c.worker, schedule.SizeOf(c.Messages)
 	if d := w.dispatcher; d.vacate(w, size) {
 		defer d.rejoin(w, size)
 	}

@@ -63,8 +63,8 @@ func (q *Queue) Running() (offsets driver.Ranges) {
 	defer d.mu.Unlock()
 	for w := range d.workers {
 		w.mu.Lock()
-		for i := 0; w.queue == q && i < len(w.turn.Parcels); i++ {
-			offsets.Add(mq.Range{From: w.turn.Parcels[i].Offset, To: w.turn.Parcels[i].Offset + 1})
+		for i := 0; w.queue == q && i < len(w.turn.Messages); i++ {
+			offsets.Add(mq.Range{From: w.turn.Messages[i].Offset(), To: w.turn.Messages[i].Offset() + 1})
 		}
 		w.mu.Unlock()
 	}

@@ -52,11 +52,13 @@ func withSlowMessage(t *testing.T, order schedule.Order, concurrency int, test f
 		r.queue = r.Open(dispatch.Source{
 			Ended: held.Done(),
 			Handle: func(call *dispatch.Call) {
-				r.mu.Lock()
-				r.started = append(r.started, call.Parcels[0].Offset)
-				r.mu.Unlock()
-				if call.Parcels[0].Offset == slow {
-					<-released
+				for more := true; more; more = call.Next() {
+					r.mu.Lock()
+					r.started = append(r.started, call.Messages[0].Offset())
+					r.mu.Unlock()
+					if call.Messages[0].Offset() == slow {
+						<-released
+					}
 				}
 			},
 			Finish: func(offsets driver.Ranges) {
@@ -68,11 +70,11 @@ func withSlowMessage(t *testing.T, order schedule.Order, concurrency int, test f
 		defer r.Stop()
 		defer r.queue.Close(t.Context())
 		defer r.release()
-		var parcels []driver.Parcel
+		var pulled []mq.Message
 		for offset := range int64(messages) {
-			parcels = append(parcels, driver.Pack(&mq.Message{Offset: offset, OrderKey: fmt.Sprint(offset)}))
+			pulled = append(pulled, mq.Message{Offset: offset, OrderKey: fmt.Sprint(offset)})
 		}
-		r.queue.Add(parcels)
+		r.queue.Add(driver.BlocksOf(pulled...))
 		synctest.Wait()
 		test(r)
 	})

@@ -141,7 +141,7 @@ func (d *Dispatcher) logOverdue() {
 			next = min(next, d.config.OverdueAfter-age)
 		default:
 			w.logged = true
-			first := &w.turn.Parcels[0]
+			first := w.turn.Messages[0].Parcel()
 			d.config.Logger.Error("a handler has not returned, and blocks its place",
 				"queue", w.queue.source.Name, "key", w.turn.Key(), "offset", first.Offset, "id", first.ID(), "for", age)
 		}

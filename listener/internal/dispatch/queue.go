@@ -19,10 +19,11 @@ type Source struct {
 	Name mq.TopicQueue
 	// Ended is closed when the consumer may no longer start on the messages.
 	Ended <-chan struct{}
-	// Handle makes a call, and sets its outcome unless all went well. It may end its goroutine.
+	// Handle makes a turn's calls, for as long as [Call.Next] finds another. It sets
+	// the outcome of each unless all went well. It may end its goroutine.
 	Handle func(*Call)
 	// Reload reads evicted messages again: all that still exist, or else at least the first.
-	Reload func(offsets []int64, all bool) ([]driver.Parcel, error)
+	Reload func(offsets []int64, all bool) (driver.Blocks, error)
 	// Finish is told of offsets that need no more handling. It must neither wait nor keep the list.
 	Finish func(driver.Ranges)
 }
@@ -54,11 +55,11 @@ func (d *Dispatcher) Open(source Source) *Queue {
 }
 
 // Add takes over a pull's messages.
-func (q *Queue) Add(parcels []driver.Parcel) {
+func (q *Queue) Add(blocks driver.Blocks) {
 	d := q.dispatcher
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.scheduler.Add(&q.messages, parcels)
+	d.scheduler.Add(&q.messages, blocks)
 	d.startWorker()
 }
 

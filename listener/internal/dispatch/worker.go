@@ -18,15 +18,19 @@ const callsPerReading = 8
 // A Call is one call of a handler. It belongs to the worker, which uses it
 // again, so the handler copies what it keeps and changes only the outcome.
 type Call struct {
-	Parcels []driver.Parcel
+	Messages []driver.Ref
 	// Retries counts how often the messages have failed at the head of their lane, and LastError is the latest reason.
 	Retries   int
 	LastError string
 	// Began is by [Dispatcher.Now].
 	Began   time.Duration
 	Outcome schedule.Outcome
+	// Left is the most calls that follow in the turn.
+	Left int
 
 	worker *worker
+	// quick is set if the turn's calls are expected to take microseconds.
+	quick bool
 }
 
 // A worker is a goroutine that takes turns while there are any. Within a turn
@@ -85,35 +89,32 @@ func (d *Dispatcher) work(w *worker) {
 	now := d.Now()
 	d.mu.Lock()
 	for d.starting = false; d.take(w, now); d.settle(w, now) {
-		q, quick := w.queue, w.turn.HasReserved() && d.scheduler.CallsAreQuick()
+		source := &w.queue.source
 		d.mu.Unlock()
-		for calls := 1; ; calls++ {
-			q.source.Handle(&w.call)
-			if !quick || calls%callsPerReading == 0 {
-				now = d.Now()
-			}
-			if w.call.Outcome.Results != nil || q.hasEnded() || !w.advance(now) {
-				break
-			}
-		}
-		if quick {
-			now = d.Now()
-		}
+		source.Handle(&w.call)
+		now = d.Now()
 		d.mu.Lock()
 	}
 }
 
-// advance follows a call that has succeeded, and reports whether the turn has another.
-func (w *worker) advance(now time.Duration) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.turn.Advance() {
+// Next makes c the turn's next call. It returns false, and the turn is over, if there is none or c has an outcome.
+func (c *Call) Next() bool {
+	w, now := c.worker, c.Began
+	if c.Left == 0 || c.Outcome.Results != nil || w.queue.hasEnded() {
 		return false
 	}
-	w.calls.OK++
-	w.calls.Times.Add(now-w.call.Began, 1)
-	w.call.Began, w.logged = now, false
-	return true
+	if !c.quick || c.Left%callsPerReading == 0 {
+		now = w.dispatcher.Now()
+	}
+	w.mu.Lock()
+	advanced := w.turn.Advance()
+	if advanced {
+		w.calls.OK++
+		w.calls.Times.Add(now-c.Began, 1)
+		c.Left, c.Began, w.logged = c.Left-1, now, false
+	}
+	w.mu.Unlock()
+	return advanced
 }
 
 // take begins a turn, or returns false if there is no work for now. It may unlock meanwhile.
@@ -143,7 +144,11 @@ func (d *Dispatcher) take(w *worker, now time.Duration) bool {
 
 		t := &w.turn
 		d.scheduler.Take(t, now)
-		w.queue, w.call, w.logged = q, Call{Parcels: t.Parcels, Retries: t.Retries, LastError: t.LastError, Began: now, worker: w}, false
+		w.queue, w.logged = q, false
+		w.call = Call{
+			Messages: t.Messages, Retries: t.Retries, LastError: t.LastError, Began: now, Left: t.Length - 1,
+			worker: w, quick: d.scheduler.CallsAreQuick(),
+		}
 		if t.HasReserved() {
 			d.reserving = append(d.reserving, w)
 			d.sliceAlarm.set(schedule.TimeSlice)
@@ -159,14 +164,14 @@ func (d *Dispatcher) take(w *worker, now time.Duration) bool {
 func (d *Dispatcher) reload(q *Queue, r *schedule.Reload) {
 	d.startWorker()
 	d.mu.Unlock()
-	parcels, err := q.source.Reload(r.Offsets, r.All)
+	blocks, err := q.source.Reload(r.Offsets, r.All)
 	if err != nil && !q.hasEnded() {
 		d.config.Failures.Error("a queue is blocked: it cannot be read", "queue", q.source.Name, "error", err)
 	}
 	d.mu.Lock()
 	if err != nil {
 		q.unparkAfter(d.scheduler.ReloadFailed(r), backoff.Broker)
-	} else if head := r.Offsets[0]; d.scheduler.Reloaded(r, parcels) {
+	} else if head := r.Offsets[0]; d.scheduler.Reloaded(r, blocks) {
 		d.config.Failures.Error("a held message is gone from its queue", "queue", q.source.Name, "key", r.Key, "offset", head)
 		q.source.Finish(driver.Ranges{{From: head, To: head + 1}})
 	}
@@ -188,7 +193,7 @@ func (d *Dispatcher) settle(w *worker, now time.Duration) {
 func (w *worker) count(now time.Duration) {
 	w.calls.Times.Add(now-w.call.Began, 1)
 	if w.call.Outcome.Results == nil {
-		w.calls.OK += uint64(len(w.call.Parcels))
+		w.calls.OK += uint64(len(w.call.Messages))
 	}
 	for _, result := range w.call.Outcome.Results {
 		switch result {

@@ -35,7 +35,7 @@ type Buffer interface {
 	// AwaitSpace returns how much fits, once the consumer as a whole has memory to spare.
 	AwaitSpace(ctx context.Context) (messages, bytes int)
 	// Add takes over a pull's messages.
-	Add(parcels []driver.Parcel)
+	Add(blocks driver.Blocks)
 }
 
 // A Fetcher pulls for one member of a group. Goroutines may share it.
@@ -66,7 +66,7 @@ type cursor struct {
 	buffer  Buffer
 	skip    func(driver.Ranges)
 	request driver.PullRequest
-	// reached is the handle of the last message of the last pull, or zero if that had none.
+	// reached is the handle of the last block of the last pull, or zero if that had none.
 	reached mq.Handle
 }
 
@@ -126,32 +126,18 @@ func (c *cursor) pull(ctx context.Context) (atEnd bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	c.skip(leftOut(mq.Range{From: c.request.Offset, To: result.Next}, result.Parcels))
+	c.skip(driver.Ranges{{From: c.request.Offset, To: result.Next}}.Without(result.Blocks.Offsets()))
 	c.request.Offset, c.reached = result.Next, 0
-	if n := len(result.Parcels); n > 0 {
-		c.reached = result.Parcels[n-1].Handle
-		c.buffer.Add(result.Parcels)
+	if n := len(result.Blocks); n > 0 {
+		c.reached = result.Blocks[n-1].Handle
+		c.buffer.Add(result.Blocks)
 	}
 	return result.Next >= result.Bounds.To, nil
 }
 
-// leftOut returns the offsets that a pull has covered without returning their messages.
-func leftOut(covered mq.Range, parcels []driver.Parcel) (gaps driver.Ranges) {
-	next := covered.From
-	for i := range parcels {
-		offset := parcels[i].Offset
-		if offset > next {
-			gaps = append(gaps, mq.Range{From: next, To: offset})
-		}
-		next = offset + 1
-	}
-	gaps.Add(mq.Range{From: next, To: covered.To})
-	return gaps
-}
-
 // Read returns the messages at some offsets, leaving out any that have expired, and the offset
 // at which it has stopped. Unless all are needed, it stops at the size of an ordinary pull.
-func (f *Fetcher) Read(ctx context.Context, queue mq.TopicQueue, offsets []int64, all bool) (_ []driver.Parcel, next int64, _ error) {
+func (f *Fetcher) Read(ctx context.Context, queue mq.TopicQueue, offsets []int64, all bool) (_ driver.Blocks, next int64, _ error) {
 	request := driver.PullRequest{TopicQueue: queue, Group: f.member.Group, AnyOrder: true, Only: offsets, MaxMessages: len(offsets), MaxBytes: maxPullBytes}
 	if all {
 		request.MaxBytes = maxReloadBytes
@@ -163,5 +149,5 @@ func (f *Fetcher) Read(ctx context.Context, queue mq.TopicQueue, offsets []int64
 	if next = min(result.Next, result.Bounds.To); offsets[0] >= next {
 		return nil, 0, fmt.Errorf("the broker has not reached offset %d, which it had delivered", offsets[0])
 	}
-	return result.Parcels, next, nil
+	return result.Blocks, next, nil
 }

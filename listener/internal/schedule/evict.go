@@ -69,17 +69,20 @@ func (s *Scheduler) TakeReload() *Reload {
 
 // Reloaded takes over the messages that were read. If the first one asked for
 // is not among them, it has expired: the lane goes on without it, and Reloaded returns true.
-func (s *Scheduler) Reloaded(r *Reload, parcels []driver.Parcel) (expired bool) {
+func (s *Scheduler) Reloaded(r *Reload, blocks driver.Blocks) (expired bool) {
 	l, q := r.lane, r.lane.queue
 	if q.dropped {
 		return false
 	}
 	l.busy = false
-	n := 0
-	for n < min(len(parcels), len(r.Offsets)) && parcels[n].Offset == r.Offsets[n] {
-		n++
+	var spans []span
+	for m := range blocks.Refs {
+		if len(spans) == len(r.Offsets) || m.Offset() != r.Offsets[len(spans)] {
+			break
+		}
+		spans = append(spans, spanOf(m, 1))
 	}
-	if n == 0 {
+	if len(spans) == 0 {
 		l.cut(1)
 		l.failure = nil
 		q.waiting--
@@ -87,12 +90,8 @@ func (s *Scheduler) Reloaded(r *Reload, parcels []driver.Parcel) (expired bool) 
 		return true
 	}
 
-	clear(parcels[n:])
-	var spans []span
-	for f, at := newFetched(parcels[:n]), 0; at < n; {
-		evicted := l.cut(n - at)
-		spans = append(spans, f.spanAt(at, evicted.len()))
-		at += evicted.len()
+	for range spans {
+		l.cut(1)
 	}
 	for _, loaded := range slices.Backward(spans) {
 		s.load(q, loaded)

@@ -19,10 +19,10 @@ type Size struct {
 }
 
 // SizeOf counts some messages.
-func SizeOf(parcels []driver.Parcel) Size {
-	size := Size{Messages: len(parcels)}
-	for i := range parcels {
-		size.Bytes += parcels[i].Size()
+func SizeOf(messages []driver.Ref) Size {
+	size := Size{Messages: len(messages)}
+	for _, m := range messages {
+		size.Bytes += m.Size()
 	}
 	return size
 }
@@ -77,10 +77,11 @@ func (s *Scheduler) load(q *Queue, messages span) {
 	q.loaded, s.memory = q.loaded.Plus(size), s.memory.Plus(size)
 }
 
+// unload lets go of some messages, and keeps their offsets.
 func (s *Scheduler) unload(q *Queue, messages *span) {
 	size := messages.size()
 	q.loaded, s.memory = q.loaded.Minus(size), s.memory.Minus(size)
-	messages.free()
+	messages.block = nil
 }
 
 // Blocked reports whether every message of q waits behind a busy or parked one.

@@ -31,40 +31,50 @@ type history struct {
 	reloads []*Reload
 }
 
-func (h *history) lineOf(p driver.Parcel) string {
-	return [...]string{Unordered: fmt.Sprint(p.Offset), ByQueue: "", ByKey: p.OrderKey()}[h.config.Order]
+func (h *history) lineOf(p driver.Ref) string {
+	return [...]string{Unordered: fmt.Sprint(p.Offset()), ByQueue: "", ByKey: p.OrderKey()}[h.config.Order]
 }
 
+// add brings some batches, with the gaps that a selector leaves between them.
 func (h *history) add() {
-	var parcels []driver.Parcel
-	for range 1 + h.IntN(40) {
-		h.next += 1 + int64(h.IntN(10)/9) // a selector leaves gaps
-		p := driver.Pack(&mq.Message{Offset: h.next, OrderKey: fmt.Sprint(h.IntN(12) * h.IntN(2))})
-		parcels, h.stored[p.Offset] = append(parcels, p), p
-		h.lines[h.lineOf(p)] = append(h.lines[h.lineOf(p)], p.Offset)
+	var own driver.Copier
+	message := func() *mq.Message {
+		h.next++
+		return &mq.Message{Offset: h.next, OrderKey: fmt.Sprint(h.IntN(12) * h.IntN(2))}
 	}
-	h.Add(&h.queue, parcels)
+	for range 1 + h.IntN(4) {
+		h.next += int64(h.IntN(2))
+		run := driver.Run{Parcel: driver.Pack(message())}
+		for range h.IntN(20) {
+			run.More.Add(message())
+		}
+		own.Add(run, 80)
+	}
+	for m := range own.Blocks.Refs {
+		h.stored[m.Offset()], h.lines[h.lineOf(m)] = m.Parcel(), append(h.lines[h.lineOf(m)], m.Offset())
+	}
+	h.Add(&h.queue, own.Blocks)
 }
 
 func (h *history) begin(t *Turn) {
-	for i, p := range t.Parcels {
+	for i, p := range t.Messages {
 		line := h.lineOf(p)
 		if !h.ordered() {
 			i = 0
 		}
-		require.Equal(h, h.stored[p.Offset], p)
-		require.Equal(h, h.lines[line][i], p.Offset, "it is next in its line")
+		require.Equal(h, h.stored[p.Offset()], p.Parcel())
+		require.Equal(h, h.lines[line][i], p.Offset(), "it is next in its line")
 		require.Equal(h, i > 0, h.busy[line], "its line has no other call")
 		h.busy[line] = true
 	}
 }
 
-func (h *history) end(parcels []driver.Parcel, finished int) {
-	for i, p := range parcels {
+func (h *history) end(messages []driver.Ref, finished int) {
+	for i, p := range messages {
 		line := h.lineOf(p)
 		if h.busy[line] = false; i < finished {
 			h.lines[line] = h.lines[line][1:]
-			h.finished.Add(mq.Range{From: p.Offset, To: p.Offset + 1})
+			h.finished.Add(mq.Range{From: p.Offset(), To: p.Offset() + 1})
 		}
 	}
 }
@@ -82,7 +92,7 @@ func (h *history) take() {
 }
 
 func (h *history) succeed(t *Turn) {
-	h.end(t.Parcels, len(t.Parcels))
+	h.end(t.Messages, len(t.Messages))
 	if t.Advance() {
 		h.begin(t)
 	} else {
@@ -92,7 +102,7 @@ func (h *history) succeed(t *Turn) {
 
 // fail finishes some messages of an ordered call, fails some and leaves the others untried.
 func (h *history) fail(t *Turn) {
-	results := slices.Repeat([]Result{SentBack}, len(t.Parcels))
+	results := slices.Repeat([]Result{SentBack}, len(t.Messages))
 	finished := len(results)
 	if h.ordered() {
 		results = results[:1+h.IntN(len(results))]
@@ -101,7 +111,7 @@ func (h *history) fail(t *Turn) {
 			results[i] = Failed
 		}
 	}
-	h.end(t.Parcels, finished)
+	h.end(t.Messages, finished)
 	h.settle(t, Outcome{Results: results})
 }
 
@@ -114,11 +124,11 @@ func (h *history) settle(t *Turn, outcome Outcome) {
 }
 
 func (h *history) reload(r *Reload) {
-	var parcels []driver.Parcel
+	var own driver.Copier
 	for _, offset := range r.Offsets[:1+h.IntN(len(r.Offsets))] {
-		parcels = append(parcels, h.stored[offset])
+		own.Add(driver.Run{Parcel: h.stored[offset]}, 1)
 	}
-	require.False(h, h.Reloaded(r, parcels))
+	require.False(h, h.Reloaded(r, own.Blocks))
 }
 
 func (h *history) step() {

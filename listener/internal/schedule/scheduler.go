@@ -66,26 +66,27 @@ type Queue struct {
 func (q *Queue) Calls() int { return q.calls }
 
 // Add takes over a pull's messages. Behind a message that is held up, only their offsets are kept.
-func (s *Scheduler) Add(q *Queue, parcels []driver.Parcel) {
-	if q.dropped {
-		return
-	}
-	f := newFetched(parcels)
-	for at := 0; at < len(f.parcels); {
-		key, limit := "", len(f.parcels)
-		if s.config.Order == ByKey {
-			key, limit = f.parcels[at].OrderKey(), 1
+func (s *Scheduler) Add(q *Queue, blocks driver.Blocks) {
+	switch {
+	case q.dropped:
+	case s.config.Order == ByKey:
+		for m := range blocks.Refs {
+			s.add(q.lane(m.OrderKey()), spanOf(m, 1))
 		}
-		next := f.spanAt(at, limit)
-		at += next.len()
-		l := q.lane(key)
-		if s.load(q, next); l.parked || s.config.Order == ByKey && l.len > s.config.Batch && !l.spans.last().loaded() {
-			s.unload(q, &next)
+	default:
+		for _, b := range blocks {
+			s.add(q.lane(""), spanOf(driver.Ref{Block: b}, b.Len()))
 		}
-		l.pushBack(next)
-		q.waiting += next.len()
-		s.offer(l)
 	}
+}
+
+func (s *Scheduler) add(l *Lane, next span) {
+	if s.load(l.queue, next); l.parked || s.config.Order == ByKey && l.len > s.config.Batch && !l.spans.last().loaded() {
+		s.unload(l.queue, &next)
+	}
+	l.pushBack(next)
+	l.queue.waiting += next.len()
+	s.offer(l)
 }
 
 // offer lists a lane that has work, and forgets one that is empty.

@@ -10,17 +10,20 @@ import (
 	"github.com/fxmq/fxmq/broker/mq/driver"
 )
 
-// pulled returns a message for each letter of keys, from an offset on.
-func pulled(from int64, keys string) (parcels []driver.Parcel) {
-	for i, key := range keys {
-		parcels = append(parcels, driver.Pack(&mq.Message{Offset: from + int64(i), OrderKey: string(key)}))
+// pulled returns a batch with a message for each letter of keys, from an offset on.
+func pulled(from int64, keys string) driver.Blocks {
+	run := driver.Run{Parcel: driver.Pack(&mq.Message{Offset: from, OrderKey: keys[:1]})}
+	for _, key := range keys[1:] {
+		run.More.Add(&mq.Message{OrderKey: string(key)})
 	}
-	return parcels
+	var own driver.Copier
+	own.Add(run, len(keys))
+	return own.Blocks
 }
 
 func offsetsOf(t *Turn) (offsets []int64) {
-	for _, p := range t.Parcels {
-		offsets = append(offsets, p.Offset)
+	for _, p := range t.Messages {
+		offsets = append(offsets, p.Offset())
 	}
 	return offsets
 }
@@ -33,8 +36,9 @@ func take(s *Scheduler, now time.Duration) *Turn {
 
 func TestTurnsGrowWhileCallsAreQuickAndShrinkAfterASlowOne(t *testing.T) {
 	s, q := New(Config{Batch: 1}), new(Queue)
-	s.Add(q, pulled(0, string(make([]byte, 100))))
-	require.Equal(t, 1, q.lanes[""].spans.len, "a pull is one span")
+	blocks := pulled(0, string(make([]byte, 100)))
+	s.Add(q, blocks)
+	require.Equal(t, len(blocks), q.lanes[""].spans.len, "a block is one span")
 	var lengths []int
 	for _, took := range []time.Duration{0, 0, 0, TimeSlice / 2, TimeSlice, 0} {
 		turn, calls := take(s, 0), 1

@@ -20,8 +20,10 @@ const (
 // with [Turn.Advance], which touches nothing that other turns use. The zero Turn
 // is ready for [Scheduler.Take], and so is one that has been settled.
 type Turn struct {
-	// Parcels are copies of the call's messages.
-	Parcels []driver.Parcel
+	// Messages are the call's.
+	Messages []driver.Ref
+	// Length is how many calls the turn had when it was taken.
+	Length int
 	// Retries counts how often they have failed at the head of their lane, and LastError is the latest reason.
 	Retries   int
 	LastError string
@@ -62,20 +64,22 @@ func (s *Scheduler) CallsAreQuick() bool { return s.turnLength == maxTurnLength 
 func (s *Scheduler) Take(t *Turn, now time.Duration) {
 	l := s.ready.pop()
 	q, limit := l.queue, s.config.Batch
-	t.began, t.lane, t.firstLane, t.Retries, t.LastError, t.full = now, l, l, 0, "", false
+	t.began, t.lane, t.firstLane, t.Length, t.Retries, t.LastError, t.full = now, l, l, 1, 0, "", false
 	if f := l.failure; f != nil { // a batch is retried as it was
 		limit, t.Retries, t.LastError = f.messages, f.retries, f.lastError
 	} else if s.config.Rate > 0 {
 		limit = max(1, min(limit, int(s.config.Rate)))
 	}
-	for len(t.Parcels) < limit && l.headLoaded() {
-		messages := l.cut(limit - len(t.Parcels))
-		t.Parcels = append(t.Parcels, messages.parcels()...)
+	for len(t.Messages) < limit && l.headLoaded() {
+		messages := l.cut(limit - len(t.Messages))
+		for i := range messages.len() {
+			t.Messages = append(t.Messages, messages.at(i))
+		}
 		s.unload(q, &messages)
 	}
-	n := len(t.Parcels)
+	n := len(t.Messages)
 	q.waiting, q.inHand, q.calls = q.waiting-n, q.inHand+n, q.calls+1
-	l.busy, l.taken, l.takenAt = s.ordered(), true, t.Parcels[0].Offset
+	l.busy, l.taken, l.takenAt = s.ordered(), true, t.Messages[0].Offset()
 	s.pacer.spend(n, now)
 	if s.config.Batch == 1 && s.config.Rate == 0 && l.failure == nil {
 		s.reserve(t)
@@ -95,7 +99,7 @@ func (s *Scheduler) reserve(t *Turn) {
 		s.ready.pop().busy = true
 		left -= t.reserveFrom(l, min(share, left))
 	}
-	t.full = left == 0
+	t.Length, t.full = s.turnLength-left, left == 0
 }
 
 func (t *Turn) reserveFrom(l *Lane, limit int) (n int) {
@@ -112,9 +116,9 @@ func (t *Turn) Advance() bool {
 	if t.next == len(t.reserved) {
 		return false
 	}
-	t.finish(t.Parcels[0].Offset)
+	t.finish(t.Messages[0].Offset())
 	r := &t.reserved[t.next]
-	t.lane, t.Parcels[0] = r.lane, r.parcels()[t.started]
+	t.lane, t.Messages[0] = r.lane, r.at(t.started)
 	if t.started++; t.started == r.len() {
 		t.next, t.started = t.next+1, 0
 	}
@@ -146,7 +150,7 @@ func (s *Scheduler) Revoke(t *Turn) {
 		s.unload(q, &part)
 	}
 	t.firstLane.taken = false
-	t.lane.taken, t.lane.takenAt = true, t.Parcels[0].Offset
+	t.lane.taken, t.lane.takenAt = true, t.Messages[0].Offset()
 
 	for _, r := range slices.Backward(unused) {
 		if r.lane.pushFront(r.span); r.lane != t.lane {
@@ -212,29 +216,29 @@ func (s *Scheduler) Settle(t *Turn, outcome Outcome, now time.Duration) (parked 
 	s.Revoke(t)
 
 	l, q := t.lane, t.lane.queue
-	tried, finished := len(t.Parcels), 0
+	tried, finished := len(t.Messages), 0
 	if outcome.Results != nil {
 		tried = len(outcome.Results)
 	}
 	for i := range tried {
 		if outcome.Results == nil || outcome.Results[i] != Failed {
-			t.finish(t.Parcels[i].Offset)
+			t.finish(t.Messages[i].Offset())
 			finished++
 		}
 	}
-	q.inHand, q.calls, l.taken = q.inHand-len(t.Parcels), q.calls-1, false
+	q.inHand, q.calls, l.taken = q.inHand-len(t.Messages), q.calls-1, false
 	if s.ordered() {
-		parked = s.resume(l, t.Parcels[finished:], finished, tried-finished, outcome.Error)
+		parked = s.resume(l, t.Messages[finished:], finished, tried-finished, outcome.Error)
 	}
-	clear(t.Parcels)
-	t.Parcels = t.Parcels[:0]
+	clear(t.Messages)
+	t.Messages = t.Messages[:0]
 	return parked
 }
 
 // resume gives an ordered lane back what a call has not finished, of which the first ones may have failed.
-func (s *Scheduler) resume(l *Lane, unfinished []driver.Parcel, finished, failed int, reason string) (parked *Lane) {
+func (s *Scheduler) resume(l *Lane, unfinished []driver.Ref, finished, failed int, reason string) (parked *Lane) {
 	for i := range slices.Backward(unfinished) {
-		l.pushFront(span{offset: unfinished[i].Offset, n: 1})
+		l.pushFront(span{offset: unfinished[i].Offset(), n: 1})
 	}
 	l.queue.waiting += len(unfinished)
 	if finished > 0 {

@@ -159,8 +159,8 @@ func (c *Session) earliestTime(r request) (*wire.Frame, error) {
 		return nil, err
 	}
 	at := int64(-1)
-	if len(result.Parcels) > 0 {
-		at = time.UnixMicro(result.Parcels[0].StoredAt).UnixMilli()
+	if len(result.Blocks) > 0 {
+		at = time.UnixMicro(result.Blocks[0].StoredAt).UnixMilli()
 	}
 	return r.ok(wire.Fields{"timestamp": wire.Itoa(at)}, nil)
 }

@@ -136,21 +136,22 @@ func (c *Session) read(p *pendingPull) *wire.Frame {
 	if err != nil {
 		return Failure(p.Frame, err)
 	}
-	if len(result.Parcels) == 0 && result.Next == p.Offset { // the group is paused, or has yet to finish what came before a growth
+	if len(result.Blocks) == 0 && result.Next == p.Offset { // the group is paused, or has yet to finish what came before a growth
 		return p.reply(wire.PullNothing, p.Offset, result.Bounds, nil)
 	}
-	if len(result.Parcels) == 0 {
+	if len(result.Blocks) == 0 {
 		return p.reply(wire.PullAgain, result.Next, result.Bounds, nil)
 	}
-	body := make([]byte, 0, wire.SizeOf(result.Parcels)+128*len(result.Parcels))
+	body := make([]byte, 0, wire.SizeOf(result.Blocks)+128*result.Blocks.Count())
 	m := new(mq.Message)
-	for i := range result.Parcels {
-		result.Parcels[i].View(m)
+	for stored := range result.Blocks.Refs {
+		parcel := stored.Parcel()
+		parcel.View(m)
 		record := c.record(p.Topic, m)
-		if level := result.Parcels[i].Origin.Level; level > 0 {
+		if level := parcel.Origin.Level; level > 0 {
 			record.Properties[wire.PropertyLevel] = wire.Itoa(level)
 		}
-		if body, err = record.Append(body); err != nil && i == 0 {
+		if body, err = record.Append(body); err != nil && m.Offset == result.Blocks[0].Offset {
 			return Failure(p.Frame, fmt.Errorf("offset %d of %v: %w", m.Offset, p.TopicQueue, err))
 		} else if err != nil {
 			result.Next = m.Offset

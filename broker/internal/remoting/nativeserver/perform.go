@@ -65,12 +65,12 @@ func perform(ctx context.Context, c service.Caller, in *wire.Call) (out *wire.Ca
 	case in.Op == wire.OpNextCheck:
 		var half mq.Message
 		if half, err = c.NextCheck(ctx, in.Name); err == nil {
-			out.Parcels = append(out.Parcels, driver.Pack(&half))
+			out.Blocks = driver.BlocksOf(half)
 		}
 	case in.Op == wire.OpPull && in.Pull != nil:
 		var result driver.PullResult
 		result, err = c.Pull(ctx, *in.Pull)
-		out.Parcels, out.Offset, out.Bounds = result.Parcels, result.Next, result.Bounds
+		out.Blocks, out.Offset, out.Bounds = result.Blocks, result.Next, result.Bounds
 	case in.Op == wire.OpBounds:
 		out.Bounds, err = c.Bounds(ctx, in.Queue)
 	case in.Op == wire.OpOffsetAt:
@@ -88,9 +88,7 @@ func perform(ctx context.Context, c service.Caller, in *wire.Call) (out *wire.Ca
 	case in.Op == wire.OpFind && in.Query != nil:
 		var found []mq.Message
 		found, err = c.Find(ctx, *in.Query)
-		for i := range found {
-			out.Parcels = append(out.Parcels, driver.Pack(&found[i]))
-		}
+		out.Blocks = driver.BlocksOf(found...)
 	case in.Op == wire.OpTrace:
 		out.Fates, err = c.Trace(ctx, in.ID)
 	case in.Op == wire.OpTransfer:

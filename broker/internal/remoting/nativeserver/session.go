@@ -154,7 +154,7 @@ func cutShort(session *service.Session, err error) bool {
 func (s *Session) result(f *wire.Frame, out *wire.Call, err error) *wire.Frame {
 	var body []byte
 	if err == nil {
-		body, err = out.Append(make([]byte, 0, 256+wire.SizeOf(out.Parcels)))
+		body, err = out.Append(make([]byte, 0, 256+wire.SizeOf(out.Blocks)))
 	}
 	switch {
 	case cutShort(s.session, err):

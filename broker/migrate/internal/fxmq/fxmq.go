@@ -75,10 +75,10 @@ func (f *Broker) Read(ctx context.Context, queue mq.TopicQueue, offsets mq.Range
 	result, err := f.client.Pull(ctx, driver.PullRequest{
 		TopicQueue: queue, Offset: offsets.From, AnyOrder: true, MaxMessages: int(min(offsets.To-offsets.From, most)), MaxBytes: bytes,
 	})
-	page := make([]endpoint.Stored, 0, len(result.Parcels))
-	for _, p := range result.Parcels {
-		if p.Offset < offsets.To {
-			page = append(page, endpoint.Stored{Parcel: p})
+	page := make([]endpoint.Stored, 0, result.Blocks.Count())
+	for m := range result.Blocks.Refs {
+		if m.Offset() < offsets.To {
+			page = append(page, endpoint.Stored{Parcel: m.Parcel()})
 		}
 	}
 	return page, min(result.Next, offsets.To), err
