@@ -52,7 +52,7 @@ type Sizes struct {
 }
 
 // DefaultSizes keep the broker within about 100 MiB. The entries stop short of a power of two, at which the index's lists would double.
-var DefaultSizes = Sizes{Segment: 64 << 20, Cache: 8 << 20, Overlap: 128 << 10, CheckpointBytes: 128 << 20, CheckpointEntries: 112 << 10}
+var DefaultSizes = Sizes{Segment: 64 << 20, Cache: 8 << 20, Overlap: 1 << 20, CheckpointBytes: 128 << 20, CheckpointEntries: 112 << 10}
 
 // Calls fail with these before Open and after Close.
 var (
