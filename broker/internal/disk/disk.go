@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"syscall"
 
@@ -68,11 +67,6 @@ func (d *Damage) Error() string {
 }
 
 func (d *Damage) Unwrap() error { return mq.ErrDamaged }
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// Checksum continues the CRC-32C seed over data.
-func Checksum(seed uint32, data []byte) uint32 { return crc32.Update(seed, castagnoli, data) }
 
 // Replace durably gives a file the contents that write produces. Whatever
 // fails, the file has either those or what it had before.

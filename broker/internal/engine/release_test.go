@@ -123,7 +123,8 @@ func TestAnExpiredDeadLetterDoesNotShowAsWaiting(t *testing.T) {
 	for _, want := range []mq.State{mq.Discarded, mq.TakenOver} {
 		operate(t, func(t *testing.T, r *rig) {
 			r.reader("slow", audit)
-			r.fill(audit, 40) // which keep the file from being copied without the dead letter
+			kept := mq.Message{ID: "kept", Body: make([]byte, 12<<10)} // which keeps the file from being copied without the dead letter
+			r.send(driver.SendRequest{TopicQueue: audit, Batch: driver.BatchOf(kept)})
 			id := r.bury(r.reader("billing", orders), 1)[0]
 			if want == mq.Discarded {
 				got(r.api().Discard(t.Context(), admin.Letters{Group: "billing", All: true}))

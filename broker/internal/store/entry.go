@@ -66,7 +66,7 @@ type entryHeader []byte
 func (h entryHeader) flushed() uint64 { return le.Uint64(h[8:]) }
 func (h entryHeader) length() int     { return int(le.Uint32(h[20:])) }
 
-// fill makes h the header of the entry that follows previous.
+// fill makes h the header of the entry that follows previous. Its records must be sound.
 func (h entryHeader) fill(salt uint32, previous Mark, term, flushed uint64, payload []byte) {
 	copy(h, entryMagic)
 	le.PutUint64(h[8:], flushed)
@@ -74,7 +74,7 @@ func (h entryHeader) fill(salt uint32, previous Mark, term, flushed uint64, payl
 	le.PutUint64(h[24:], previous.Index+1)
 	le.PutUint64(h[32:], term)
 	le.PutUint64(h[40:], 0)
-	le.PutUint32(h[16:], h.chain(previous, payload))
+	le.PutUint32(h[16:], checksumRecords(h.seed(previous), payload))
 	le.PutUint32(h[4:], h.checksum(salt, previous.Position))
 }
 
@@ -86,7 +86,7 @@ func (h entryHeader) valid(salt uint32, position uint64) bool {
 
 // follows reports whether h and payload are the entry after previous.
 func (h entryHeader) follows(previous Mark, payload []byte) bool {
-	return le.Uint64(h[24:]) == previous.Index+1 && le.Uint32(h[16:]) == h.chain(previous, payload)
+	return le.Uint64(h[24:]) == previous.Index+1 && le.Uint32(h[16:]) == disk.Checksum(h.seed(previous), payload)
 }
 
 // end is the mark after the entry, which starts at position.
@@ -103,6 +103,7 @@ func (h entryHeader) checksum(salt uint32, position uint64) uint32 {
 	return disk.Checksum(salt^uint32(position), h[8:entryHeaderSize])
 }
 
-func (h entryHeader) chain(previous Mark, payload []byte) uint32 {
-	return disk.Checksum(disk.Checksum(previous.Chain, h[20:entryHeaderSize]), payload)
+// seed is the chain up to the payload.
+func (h entryHeader) seed(previous Mark) uint32 {
+	return disk.Checksum(previous.Chain, h[20:entryHeaderSize])
 }

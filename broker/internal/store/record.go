@@ -54,6 +54,19 @@ func checkRecord(data []byte) []byte {
 	return body
 }
 
+// checksumRecords is [disk.Checksum] for a payload from [AppendRecord]. It reads only the headers of large records.
+func checksumRecords(seed uint32, payload []byte) uint32 {
+	const large = 4 << 10
+	read := 0
+	for at, body := 0, FrameRecord(payload); body != nil; body = FrameRecord(payload[at:]) {
+		start := at
+		if at += recordHeaderSize + len(body); len(body) >= large {
+			seed, read = disk.ChecksumOver(disk.Checksum(seed, payload[read:start+4]), le.Uint32(payload[start:]), at-start-4), at
+		}
+	}
+	return disk.Checksum(seed, payload[read:])
+}
+
 func refOf(position uint64, body []byte) Ref {
 	return Ref{Handle: mq.Handle(position), Size: uint32(recordHeaderSize + len(body))}
 }
