@@ -51,8 +51,8 @@ type member struct {
 	// due has run look at the leases again, and rearranged tells the polls that it has changed them.
 	due        chan struct{}
 	rearranged wake.Signal
-	// polling is held by the poll that claims, and committing by the goroutine that stores progress.
-	polling, committing wake.Slots
+	// polling is held by the poll that claims.
+	polling wake.Slots
 
 	// These are run's own. Before notBefore the member takes no lease, and gives none back.
 	view      driver.View
@@ -65,7 +65,9 @@ type member struct {
 	shares     []*share
 	deliveries map[*delivery]struct{}
 	lastPoll   string
-	commit     *commit
+	// unstored is the next commit. committing is set while a goroutine makes them.
+	unstored   map[*share]*progress
+	committing bool
 }
 
 // A proposal asks a member to join, or to join again on other terms.
@@ -80,7 +82,7 @@ func (cs *Consumers) newMember(c service.Caller, key driver.MemberKey) (_ *membe
 	}
 	m := &member{
 		Consumers: cs, key: key, quota: cs.hidden.NewAccount(), ended: make(chan struct{}), proposals: make(chan proposal),
-		due: make(chan struct{}, 1), polling: make(wake.Slots, 1), committing: make(wake.Slots, 1), deliveries: map[*delivery]struct{}{},
+		due: make(chan struct{}, 1), polling: make(wake.Slots, 1), deliveries: map[*delivery]struct{}{},
 	}
 	if m.uncount, err = c.Admit(0); err != nil {
 		return nil, err

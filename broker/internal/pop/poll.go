@@ -242,7 +242,9 @@ func (a *answer) deliverSome(ctx context.Context, c *claim) error {
 		read.Add(only(messages[i].Offset)[0])
 	}
 	expired := c.offsets.Within(driver.Ranges{{To: result.Next}}).Without(read)
+	a.mu.Lock()
 	a.skip(c.share, expired)
+	a.mu.Unlock()
 	c.offsets = c.offsets.Without(expired)
 
 	hidden, deliveries := a.hide(c.share, messages)

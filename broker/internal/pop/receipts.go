@@ -2,6 +2,7 @@ package pop
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/fxmq/fxmq/broker/internal/service"
@@ -16,43 +17,57 @@ func (cs *Consumers) find(group, receipt string) *delivery {
 	return nil
 }
 
-// Acknowledge finishes messages, and returns how that went for each. Repeating it does no harm.
-func (cs *Consumers) Acknowledge(c service.Caller, group string, receipts []string) ([]error, error) {
+// Acknowledge starts finishing messages. Repeating it does no harm. Unless it fails, it calls done
+// with how that went for each, maybe before it returns. Neither waits.
+func (cs *Consumers) Acknowledge(c service.Caller, group string, receipts []string, done func([]error)) error {
 	if err := c.MayJoin(group); err != nil {
-		return nil, err
+		return err
 	}
-	errs, taken := make([]error, len(receipts)), make([]*delivery, len(receipts))
+	a := &acknowledgement{errs: make([]error, len(receipts)), done: done}
+	a.left.Store(1)
+	defer a.countDown()
 	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	for i, receipt := range receipts {
 		if d := cs.find(group, receipt); d != nil {
-			d.member.take(d)
-			cs.attempts.Delete(d.inGroup())
-			cs.acknowledged.Set(d.receipt, d.member.key.Group.Name)
-			taken[i] = d
+			a.add(i, d)
 		} else if group == "" || cs.acknowledged.Get(receipt) != group {
-			errs[i] = ErrStale
+			a.errs[i] = ErrStale
 		}
 	}
-	cs.mu.Unlock()
+	return nil
+}
 
-	stored := make([]progress, len(taken))
-	for i, d := range taken {
-		if d != nil {
-			stored[i] = d.member.finish(d.share, only(d.offset))
+// An acknowledgement collects the outcomes of one call of Acknowledge.
+type acknowledgement struct {
+	errs []error
+	done func([]error)
+	// left counts the messages whose progress is not stored yet, and the call itself until it has added all.
+	left atomic.Int32
+}
+
+// add finishes a delivery that has been found. The caller holds mu.
+func (a *acknowledgement) add(i int, d *delivery) {
+	m := d.member
+	m.take(d)
+	m.attempts.Delete(d.inGroup())
+	m.acknowledged.Set(d.receipt, m.key.Group.Name)
+	a.left.Add(1)
+	m.finish(d.share, only(d.offset), func(err error) {
+		if a.errs[i] = staleIfFenced(err); err != nil {
+			m.mu.Lock()
+			m.acknowledged.Delete(d.receipt)
+			m.mu.Unlock()
 		}
+		m.caller.End()
+		a.countDown()
+	})
+}
+
+func (a *acknowledgement) countDown() {
+	if a.left.Add(-1) == 0 {
+		a.done(a.errs)
 	}
-	for i, d := range taken {
-		if d == nil {
-			continue
-		}
-		if errs[i] = staleIfFenced(d.member.await(stored[i])); errs[i] != nil {
-			cs.mu.Lock()
-			cs.acknowledged.Delete(d.receipt)
-			cs.mu.Unlock()
-		}
-		d.member.caller.End()
-	}
-	return errs, nil
 }
 
 // Hide sets how long from now a message stays hidden. Its receipt stays the same.

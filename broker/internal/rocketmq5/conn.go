@@ -6,26 +6,27 @@ import (
 	"crypto/hmac"
 	"crypto/sha1"
 	"encoding/hex"
+	"errors"
+	"io"
 	"net"
-	"net/http"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/fxmq/fxmq/broker/internal/budget"
 	"github.com/fxmq/fxmq/broker/internal/grpcport"
 	"github.com/fxmq/fxmq/broker/internal/login"
+	"github.com/fxmq/fxmq/broker/internal/rocketmq5/h2"
 	"github.com/fxmq/fxmq/broker/internal/rocketmq5/rpc"
 	"github.com/fxmq/fxmq/broker/internal/service"
 	"github.com/fxmq/fxmq/broker/internal/wire"
 	"github.com/fxmq/fxmq/broker/mq/wake"
 )
 
-type connKey struct{}
-
 // A conn is a connection and its session, which has its quotas. Several clients may share one.
 type conn struct {
-	net.Conn
+	socket  net.Conn
+	link    *h2.Conn
 	server  *Server
 	origin  grpcport.Origin
 	session *service.Session
@@ -34,8 +35,8 @@ type conn struct {
 	// stranger closes the connection, unless a call is signed in time.
 	stranger *time.Timer
 	// guessing has slowed logins wait one after the other.
-	guessing                      wake.Slots
-	signed, described, crowdedOut sync.Once
+	guessing          wake.Slots
+	signed, described sync.Once
 }
 
 // A lifetime is a [service.Connection].
@@ -49,12 +50,13 @@ func (l lifetime) Close(error)              { _ = l.socket.Close() }
 
 func newConn(s *Server, socket net.Conn, origin grpcport.Origin) (_ *conn, err error) {
 	ctx, end := context.WithCancel(context.Background())
-	c := &conn{Conn: socket, server: s, origin: origin, end: end, guessing: make(wake.Slots, 1)}
+	c := &conn{socket: socket, server: s, origin: origin, end: end, guessing: make(wake.Slots, 1)}
 	if c.session, err = s.service.Open(lifetime{ctx, socket}); err != nil {
 		end()
 		return nil, err
 	}
-	c.memory = rpc.NewMemory(c.session.Account, c.crowdOut)
+	c.link = h2.NewConn(socket, h2.Options{Context: c.session.Context(), Open: c.open, Panicked: s.logPanic, MaxStreams: MaxCalls, Timeouts: timeouts})
+	c.memory = rpc.NewMemory(c.session.Account, c.link.Close)
 	if c.stranger = time.AfterFunc(grpcport.GreetingTimeout, func() { _ = socket.Close() }); len(origin.Users) == 0 {
 		c.stranger.Stop()
 	}
@@ -62,44 +64,36 @@ func newConn(s *Server, socket net.Conn, origin grpcport.Origin) (_ *conn, err e
 	return c, nil
 }
 
-// Write lets the calls that are ready add their frames to the next one. The HTTP server would flush for each.
-func (c *conn) Write(b []byte) (int, error) {
-	defer runtime.Gosched()
-	return c.Conn.Write(b)
-}
-
-// Close is called by the HTTP server, however the connection has ended.
-func (c *conn) Close() error {
+func (c *conn) run() {
+	defer context.AfterFunc(c.server.closing, c.link.Shutdown)()
+	defer context.AfterFunc(c.server.closed, func() { c.link.Close(h2.ErrClosed) })()
+	if err := c.link.Run(); errors.Is(err, budget.ErrCrowdedOut) {
+		c.server.complaints.Warn("closed a gRPC connection that has stalled, to make room for others", "client", c.origin.Peer, "error", err)
+	} else if !errors.Is(err, io.EOF) {
+		c.server.logger.Debug("a gRPC connection ended", "client", c.origin.Peer, "error", err)
+	}
 	c.stranger.Stop()
 	c.end()
-	return c.Conn.Close()
-}
-
-// crowdOut closes a connection that holds memory which others wait for.
-func (c *conn) crowdOut(cause error) {
-	c.crowdedOut.Do(func() {
-		c.server.complaints.Warn("closed a gRPC connection that has stalled, to make room for others", "client", c.origin.Peer, "error", cause)
-		go func() { _ = c.Close() }() // which can wait, with TLS
-	})
+	_ = c.socket.Close() // last, since it can wait with TLS
 }
 
 // authenticate returns who has signed a call. The protocol signs only the text of its date, which clients write
 // in local time, so nothing but TLS keeps a signature from being used again.
-func (c *conn) authenticate(r *http.Request) (user *service.Principal, err error) {
+func (c *conn) authenticate(ctx context.Context, m *metadata) (user *service.Principal, err error) {
 	if len(c.origin.Users) == 0 {
 		return service.Anyone, nil
 	}
-	key, signature := parseAuthorization(r.Header.Get("Authorization"))
+	key, signature := parseAuthorization(m.authorization)
 	if c.server.logins.Slows(c.origin.Peer) {
-		if c.guessing.Take(r.Context()) != nil {
+		if c.guessing.Take(ctx) != nil {
 			return nil, service.ErrUnsigned
 		}
 		defer c.guessing.Release()
 	}
-	if !c.server.logins.Try(r.Context(), login.Attempt{Peer: c.origin.Peer, AccessKey: key}, func() bool {
+	if !c.server.logins.Try(ctx, login.Attempt{Peer: c.origin.Peer, AccessKey: key}, func() bool {
 		user, err = c.origin.Users.Authenticate(key, func(secret string) bool {
 			mac := hmac.New(sha1.New, []byte(secret))
-			mac.Write([]byte(r.Header.Get("X-Mq-Date-Time")))
+			mac.Write([]byte(m.date))
 			return hmac.Equal(signature, mac.Sum(nil))
 		})
 		return err == nil
@@ -118,10 +112,9 @@ func (c *conn) authenticate(r *http.Request) (user *service.Principal, err error
 var renamedLanguages = map[string]string{"GOLANG": "GO", "DOT_NET": "DOTNET"}
 
 // describe keeps for those tools what the connection's first call says of its client.
-func (c *conn) describe(r *http.Request) {
+func (c *conn) describe(language string) {
 	c.described.Do(func() {
-		name := r.Header.Get("X-Mq-Language")
-		c.session.Describe(service.Client{Address: c.origin.Peer, Language: wire.LanguageOf(cmp.Or(renamedLanguages[name], name)).String()})
+		c.session.Describe(service.Client{Address: c.origin.Peer, Language: wire.LanguageOf(cmp.Or(renamedLanguages[language], language)).String()})
 	})
 }
 

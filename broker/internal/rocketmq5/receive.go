@@ -1,6 +1,7 @@
 package rocketmq5
 
 import (
+	"cmp"
 	"crypto/md5"
 	"errors"
 	"fmt"
@@ -29,19 +30,14 @@ var (
 	pollOK       = &schema.ReceiveMessageResponse{Content: &schema.ReceiveMessageResponse_Status{Status: ok}}
 )
 
-func (c *call) receive() error {
-	var r schema.ReceiveMessageRequest
-	release, err := c.readOnly(&r, ordinary)
+func (c *call) receive(r *schema.ReceiveMessageRequest) error {
+	c.Detach()
+	poll, err := c.pollOf(r)
 	if err != nil {
 		return err
 	}
-	defer release()
-	poll, err := c.pollOf(&r)
-	if err != nil {
-		return err
-	}
-	answer := &pollAnswer{Call: c.Call, topic: poll.Topic}
-	err = c.server.consumers.Receive(c.ctx, c.caller, poll, answer)
+	answer := &pollAnswer{Call: &c.Call, topic: poll.Topic}
+	err = c.server.consumers.Receive(c.Context(), c.caller, poll, answer)
 	switch {
 	case err != nil && answer.begun: // only a call that fails has the client drop what it has read
 		return fmt.Errorf("%w: %w", rpc.ErrBroken, err)
@@ -135,23 +131,23 @@ func messageOf(topic string, m *mq.Message) *schema.Message {
 	return &schema.Message{Topic: &schema.Resource{Name: topic}, UserProperties: headers, SystemProperties: p, Body: m.Body}
 }
 
-func (c *call) acknowledge(r *schema.AckMessageRequest) (*schema.AckMessageResponse, error) {
+func (c *call) acknowledge(r *schema.AckMessageRequest) error {
 	if len(r.Entries) == 0 {
-		return nil, fmt.Errorf("%w acknowledgement: it names no message", mq.ErrInvalid)
+		return fmt.Errorf("%w acknowledgement: it names no message", mq.ErrInvalid)
 	}
-	receipts := make([]string, len(r.Entries))
+	receipts, entries := make([]string, len(r.Entries)), make([]*schema.AckMessageResultEntry, len(r.Entries))
 	for i, entry := range r.Entries {
-		receipts[i] = entry.ReceiptHandle
+		receipts[i], entries[i] = entry.ReceiptHandle, &schema.AckMessageResultEntry{MessageId: entry.MessageId, ReceiptHandle: entry.ReceiptHandle}
 	}
-	errs, err := c.server.consumers.Acknowledge(c.caller, r.Group.GetName(), receipts)
-	if err != nil {
-		return nil, err
-	}
-	entries := make([]*schema.AckMessageResultEntry, len(errs))
-	for i, err := range errs {
-		entries[i] = &schema.AckMessageResultEntry{MessageId: r.Entries[i].MessageId, ReceiptHandle: receipts[i], Status: statusOf(err)}
-	}
-	return &schema.AckMessageResponse{Status: overall(entries), Entries: entries}, nil
+	err := c.server.consumers.Acknowledge(c.caller, r.Group.GetName(), receipts, func(errs []error) {
+		c.replyLater(func() proto.Message {
+			for i, err := range errs {
+				entries[i].Status = statusOf(err)
+			}
+			return &schema.AckMessageResponse{Status: overall(entries), Entries: entries}
+		})
+	})
+	return cmp.Or(err, errPending)
 }
 
 // changeInvisibility returns the handle also with a failure, since Python adopts it before it looks at the status.

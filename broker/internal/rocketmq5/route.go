@@ -28,7 +28,7 @@ func (c *call) route(topic *schema.Resource, endpoints *schema.Endpoints) (queue
 	if len(endpoints.GetAddresses()) == 0 || proto.Size(endpoints)+proto.Size(topic) > maxEchoed {
 		return nil, fmt.Errorf("%w request: it needs a topic and endpoints, in at most %d bytes", mq.ErrInvalid, maxEchoed)
 	}
-	all, err := c.caller.Route(c.ctx, topic.GetName())
+	all, err := c.caller.Route(c.Context(), topic.GetName())
 	broker := &schema.Broker{Name: service.BrokerName, Endpoints: endpoints}
 	for _, q := range all[:min(len(all), maxListed)] {
 		queues = append(queues, &schema.MessageQueue{

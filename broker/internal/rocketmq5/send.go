@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/fxmq/fxmq/broker/filter"
 	"github.com/fxmq/fxmq/broker/internal/rocketmq5/schema"
 	"github.com/fxmq/fxmq/broker/mq"
@@ -21,45 +23,31 @@ import (
 )
 
 // send stores each message with an outcome of its own, or none if one is not well-formed.
-func (c *call) send(r *schema.SendMessageRequest) (*schema.SendMessageResponse, error) {
+func (c *call) send(r *schema.SendMessageRequest) (err error) {
 	if len(r.Messages) == 0 {
-		return nil, fmt.Errorf("%w send: it has no message", mq.ErrInvalid)
+		return fmt.Errorf("%w send: it has no message", mq.ErrInvalid)
 	}
-	release, err := c.inflate(r.Messages)
-	if err != nil {
-		return nil, err
+	if err := c.inflate(r.Messages); err != nil {
+		return err
 	}
-	defer release()
-	requests, waiter := make([]driver.SendRequest, len(r.Messages)), &sendWaiter{done: make(chan struct{})}
+	p := &pendingSend{call: c, messages: r.Messages, requests: make([]driver.SendRequest, len(r.Messages))}
 	for i, m := range r.Messages {
-		if requests[i], err = c.prepare(m); err != nil {
-			return nil, err
+		if p.requests[i], err = c.prepare(m); err != nil {
+			return err
 		}
 	}
-	if !c.caller.Send(requests, waiter) {
-		return nil, mq.ErrClosed
+	if !c.caller.Send(p.requests, p) {
+		return mq.ErrClosed
 	}
-	<-waiter.done
-	entries := make([]*schema.SendResultEntry, len(requests))
-	for i, outcome := range waiter.outcomes {
-		id := r.Messages[i].SystemProperties.MessageId
-		entries[i] = &schema.SendResultEntry{Status: statusOf(outcome.err), MessageId: id, Offset: max(0, outcome.Offset)}
-		switch {
-		case outcome.err != nil:
-		case requests[i].Checker != "":
-			entries[i].TransactionId = formatHandle(outcome.Handle)
-			c.caller.Release(outcome.Handle) // its sender never says that it has given up
-			c.offerChecksOn(requests[i].Topic)
-		case !requests[i].Delay.IsZero():
-			entries[i].RecallHandle = formatHandle(outcome.Handle) + ":" + id
-		}
-	}
-	return &schema.SendMessageResponse{Status: overall(entries), Entries: entries}, nil
+	return errPending
 }
 
-type sendWaiter struct {
+// A pendingSend waits for the disk.
+type pendingSend struct {
+	*call
+	messages []*schema.Message
+	requests []driver.SendRequest
 	outcomes []outcome
-	done     chan struct{}
 }
 
 type outcome struct {
@@ -68,33 +56,48 @@ type outcome struct {
 }
 
 // Sent implements [service.SendWaiter].
-func (w *sendWaiter) Sent(receipts [][]driver.Receipt, errs []error) {
+func (p *pendingSend) Sent(receipts [][]driver.Receipt, errs []error) {
 	for i, err := range errs {
-		w.outcomes = append(w.outcomes, outcome{receipts[i][0], err})
+		p.outcomes = append(p.outcomes, outcome{receipts[i][0], err})
 	}
-	close(w.done)
+	p.replyLater(p.respond)
+}
+
+func (p *pendingSend) respond() proto.Message {
+	entries := make([]*schema.SendResultEntry, len(p.requests))
+	for i, outcome := range p.outcomes {
+		id := p.messages[i].SystemProperties.MessageId
+		entries[i] = &schema.SendResultEntry{Status: statusOf(outcome.err), MessageId: id, Offset: max(0, outcome.Offset)}
+		switch {
+		case outcome.err != nil:
+		case p.requests[i].Checker != "":
+			entries[i].TransactionId = formatHandle(outcome.Handle)
+			p.caller.Release(outcome.Handle) // its sender never says that it has given up
+			p.offerChecksOn(p.requests[i].Topic)
+		case !p.requests[i].Delay.IsZero():
+			entries[i].RecallHandle = formatHandle(outcome.Handle) + ":" + id
+		}
+	}
+	p.messages, p.requests = nil, nil // their memory no longer counts while the response is written
+	return &schema.SendMessageResponse{Status: overall(entries), Entries: entries}
 }
 
 // inflate makes compressed bodies plain, so that every consumer can read them.
-func (c *call) inflate(messages []*schema.Message) (release func(), err error) {
+func (c *call) inflate(messages []*schema.Message) (err error) {
 	compressed := func(m *schema.Message) bool { return m.SystemProperties.GetBodyEncoding() > schema.Encoding_IDENTITY }
 	if !slices.ContainsFunc(messages, compressed) {
-		return func() {}, nil
+		return nil
 	}
+	c.Detach()
 	room := driver.MaxBodySize
-	if release, err = c.caller.Hold(room); err != nil {
-		return nil, err
-	}
+	c.releaseInflated, err = c.caller.Hold(room)
 	for _, m := range messages {
 		if compressed(m) && err == nil {
 			m.Body, err = gunzip(m.Body, room)
 			room -= len(m.Body)
 		}
 	}
-	if err != nil {
-		release()
-	}
-	return release, err
+	return err
 }
 
 func gunzip(compressed []byte, limit int) (plain []byte, err error) {
@@ -141,7 +144,7 @@ func (c *call) prepare(m *schema.Message) (send driver.SendRequest, err error) {
 	if err := send.Check(); err != nil { // before the topic is created
 		return send, err
 	}
-	queues, err := c.caller.Route(c.ctx, send.Topic)
+	queues, err := c.caller.Route(c.Context(), send.Topic)
 	switch {
 	case err != nil:
 	case message.OrderKey != "":
@@ -184,5 +187,5 @@ func (c *call) recall(r *schema.RecallMessageRequest) (*schema.RecallMessageResp
 	if parseHandle(handle) == 0 || id == "" {
 		return nil, fmt.Errorf("%w recall handle %.100q", mq.ErrInvalid, r.RecallHandle)
 	}
-	return &schema.RecallMessageResponse{Status: ok, MessageId: id}, c.caller.Cancel(c.ctx, id, parseHandle(handle))
+	return &schema.RecallMessageResponse{Status: ok, MessageId: id}, c.caller.Cancel(c.Context(), id, parseHandle(handle))
 }

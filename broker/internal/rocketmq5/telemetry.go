@@ -26,7 +26,9 @@ const (
 // A telemetry is a client's standing stream, which brings its settings and takes its checks.
 type telemetry struct {
 	*call
-	id string
+	// ctx ends with the call, or when its client has ended the stream.
+	ctx context.Context
+	id  string
 	// writing is held for each write.
 	writing sync.Mutex
 	// checking counts the goroutines that wait for checks on the topics. The producers' lock guards those.
@@ -40,10 +42,9 @@ func (c *call) telemetry() error {
 		return err
 	}
 	defer c.server.consumers.Attend(id)()
-	var stop context.CancelFunc
-	c.ctx, stop = context.WithCancel(c.ctx)
-	context.AfterFunc(c.ctx, func() { _ = c.Body.Close() }) // which ends the read
-	t := &telemetry{call: c, id: id, topics: map[string]bool{}}
+	ctx, stop := context.WithCancel(c.Context())
+	context.AfterFunc(ctx, c.CloseRead) // which ends the read
+	t := &telemetry{call: c, ctx: ctx, id: id, topics: map[string]bool{}}
 	c.server.producers.add(t)
 	for err == nil {
 		err = t.answerNext()
@@ -61,6 +62,7 @@ func (t *telemetry) write(command *schema.TelemetryCommand) error {
 	t.writing.Lock()
 	defer t.writing.Unlock()
 	command.Status = ok // or else Python ignores it
+	defer t.Flush()
 	return t.Write(command)
 }
 
@@ -68,7 +70,7 @@ func (t *telemetry) write(command *schema.TelemetryCommand) error {
 // some clients would wait for ever; their sends and polls tell them what they lack.
 func (t *telemetry) answerNext() error {
 	var command schema.TelemetryCommand
-	release, err := t.Read(t.ctx, &command, ordinary)
+	release, err := t.Read(&command, ordinary)
 	if err != nil {
 		return err
 	}

@@ -107,15 +107,15 @@ func (c *call) endTransaction(r *schema.EndTransactionRequest) (_ *schema.EndTra
 	}
 	switch checked := r.Source == schema.TransactionSource_SOURCE_SERVER_CHECK; {
 	case r.Resolution == schema.TransactionResolution_COMMIT:
-		_, err = c.caller.EndTransaction(c.ctx, r.MessageId, handle, mq.Committed)
+		_, err = c.caller.EndTransaction(c.Context(), r.MessageId, handle, mq.Committed)
 	case r.Resolution == schema.TransactionResolution_ROLLBACK && checked:
-		_, err = c.caller.EndTransaction(c.ctx, r.MessageId, handle, driver.Uncommitted)
+		_, err = c.caller.EndTransaction(c.Context(), r.MessageId, handle, driver.Uncommitted)
 	case r.Resolution == schema.TransactionResolution_ROLLBACK:
-		_, err = c.caller.EndTransaction(c.ctx, r.MessageId, handle, mq.RolledBack)
+		_, err = c.caller.EndTransaction(c.Context(), r.MessageId, handle, mq.RolledBack)
 	case checked:
-		err = c.caller.CountCheck(c.ctx, handle)
+		err = c.caller.CountCheck(c.Context(), handle)
 	default:
-		_, err = c.caller.EndTransaction(c.ctx, r.MessageId, handle, mq.Undecided)
+		_, err = c.caller.EndTransaction(c.Context(), r.MessageId, handle, mq.Undecided)
 	}
 	return &schema.EndTransactionResponse{Status: ok}, err
 }
