@@ -2,11 +2,16 @@ package pop
 
 import (
 	"errors"
+	"time"
 
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
 	"github.com/fxmq/fxmq/broker/mq/wake"
 )
+
+// gatherTime is the pause after a commit of several acknowledgements that hold up neither their consumer nor a key.
+// More then share the next flush, which costs as much as ten of them.
+const gatherTime = 2 * time.Millisecond
 
 // A progress is one share's part in a member's next commit.
 type progress struct {
@@ -46,13 +51,15 @@ func (m *member) finish(s *share, offsets driver.Ranges, stored func(error)) {
 func (m *member) storeAll() {
 	for {
 		m.mu.Lock()
-		next := m.unstored
-		m.unstored, m.committing = nil, next != nil
+		next, gathers := m.unstored, m.unhurried > 1
+		m.unstored, m.unhurried, m.committing = nil, 0, next != nil
 		m.mu.Unlock()
 		if next == nil {
 			return
 		}
-		m.store(next)
+		if m.store(next); gathers {
+			wake.After(m.ctx, gatherTime)
+		}
 	}
 }
 

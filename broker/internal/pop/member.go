@@ -65,8 +65,10 @@ type member struct {
 	shares     []*share
 	deliveries map[*delivery]struct{}
 	lastPoll   string
-	// unstored is the next commit. committing is set while a goroutine makes them.
+	pace       pace
+	// unstored is the next commit, of whose messages so many are unhurried. committing is set while a goroutine makes commits.
 	unstored   map[*share]*progress
+	unhurried  int
 	committing bool
 }
 

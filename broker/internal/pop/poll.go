@@ -68,6 +68,8 @@ type answer struct {
 	settings service.GroupSettings
 	outlet   Outlet
 	sent     []*delivery
+	// bytes counts the bodies that have been read.
+	bytes int
 }
 
 // Receive passes a poll's messages to an outlet, some at a time. If that fails, they are all taken back.
@@ -87,7 +89,7 @@ func (cs *Consumers) Receive(ctx context.Context, c service.Caller, p Poll, outl
 	waiting, cancel := context.WithTimeout(ctx, max(time.Until(end), leastWait))
 	defer cancel()
 
-	p.Max = min(p.Max, maxBatch)
+	p.Max = m.batchFor(p)
 	a := answer{member: m, Poll: p, caller: c, settings: settings, outlet: outlet}
 	a.takeBackLost()
 	for err == nil && len(a.sent) == 0 && waiting.Err() == nil {
@@ -113,6 +115,15 @@ func (cs *Consumers) Receive(ctx context.Context, c service.Caller, p Poll, outl
 		return nil
 	}
 	return err
+}
+
+func (m *member) batchFor(p Poll) int {
+	if !p.Pushed {
+		return min(p.Max, maxBatch)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return min(p.Max, maxBatch, m.pace.batch())
 }
 
 func (a *answer) takeBackLost() {
@@ -240,6 +251,10 @@ func (a *answer) deliverSome(ctx context.Context, c *claim) error {
 	var read driver.Ranges
 	for i := range messages {
 		read.Add(only(messages[i].Offset)[0])
+		a.bytes += len(messages[i].Body)
+	}
+	if a.Pushed && a.bytes >= maxPushedBytes {
+		a.Max = min(a.Max, leastPushed)
 	}
 	expired := c.offsets.Within(driver.Ranges{{To: result.Next}}).Without(read)
 	a.mu.Lock()

@@ -52,6 +52,9 @@ func (a *acknowledgement) add(i int, d *delivery) {
 	m.take(d)
 	m.attempts.Delete(d.inGroup())
 	m.acknowledged.Set(d.receipt, m.key.Group.Name)
+	if m.pace.count(); d.pushed && !d.ordered {
+		m.unhurried++
+	}
 	a.left.Add(1)
 	m.finish(d.share, only(d.offset), func(err error) {
 		if a.errs[i] = staleIfFenced(err); err != nil {

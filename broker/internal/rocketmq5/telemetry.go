@@ -18,7 +18,8 @@ import (
 // What the clients are told to use.
 const (
 	sendAttempts = 3
-	pushBatch    = 32
+	// pushBatch is for the quickest consumers. Package pop gives the others less.
+	pushBatch = 512
 	// pushWait is short, since a push consumer waits for its open poll when it closes.
 	pushWait = 5 * time.Second
 )

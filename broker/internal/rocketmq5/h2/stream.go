@@ -18,6 +18,11 @@ var (
 	errDiscarded = errors.New("the rest of the request was discarded")
 )
 
+// A shortBuffer holds a short request. Those that are used again are still in the processor's cache.
+type shortBuffer [2 << 10]byte
+
+var shortBuffers = sync.Pool{New: func() any { return new(shortBuffer) }}
+
 // A Stream is one request and its response. Its handler must call [Stream.End], in whichever step and
 // whatever has failed. One goroutine may read while another writes. A zero deadline is none.
 type Stream struct {
@@ -33,6 +38,8 @@ type Stream struct {
 	// received takes the window until all of it has been read, since only then its memory is free.
 	received []byte
 	read     int
+	// short is where received began.
+	short *shortBuffer
 	// readErr follows what has been received.
 	readErr      error
 	requestEnded bool
@@ -45,8 +52,12 @@ type Stream struct {
 
 // feed returns how much of the data it has kept.
 func (s *Stream) feed(data []byte) int {
-	if s.readErr != nil {
+	if s.readErr != nil || len(data) == 0 {
 		return 0
+	}
+	if s.received == nil && len(data) <= len(s.short) {
+		s.short = shortBuffers.Get().(*shortBuffer)
+		s.received = s.short[:0]
 	}
 	s.received = append(s.received, data...)
 	s.arrived.Signal()
@@ -84,7 +95,10 @@ func (s *Stream) ReadFull(buffer []byte, deadline time.Time) error {
 
 func (s *Stream) dropReceived() {
 	s.free(len(s.received))
-	s.received, s.read = nil, 0
+	if s.short != nil {
+		shortBuffers.Put(s.short)
+	}
+	s.received, s.read, s.short = nil, 0, nil
 }
 
 // CloseRead throws away the rest of the request, and fails a read that waits.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -29,6 +30,18 @@ type Limit struct {
 	Bytes int
 	// Send is set if only the disk can hold its answer up. A large one then waits for memory, where another is refused.
 	Send bool
+}
+
+var smallBuffers = sync.Pool{New: func() any { return new([smallMessage]byte) }}
+
+// withBuffer lends use a buffer of the given size.
+func withBuffer(size int, use func([]byte) error) error {
+	if size > smallMessage {
+		return use(make([]byte, size))
+	}
+	buffer := smallBuffers.Get().(*[smallMessage]byte)
+	defer smallBuffers.Put(buffer)
+	return use(buffer[:size])
 }
 
 func stallDeadline() time.Time { return time.Now().Add(StallTimeout) }
@@ -58,10 +71,12 @@ func (c *Call) Read(m proto.Message, limit Limit) (release func(), err error) {
 		return nil, err
 	}
 	var releaseFields func()
-	encoded := make([]byte, size)
-	if err = c.fill(encoded, large); err == nil {
-		releaseFields, err = c.decode(m, encoded)
-	}
+	err = withBuffer(int(size), func(encoded []byte) (err error) {
+		if err = c.fill(encoded, large); err == nil {
+			releaseFields, err = c.decode(m, encoded) // which copies what it keeps
+		}
+		return err
+	})
 	if err != nil {
 		releaseBytes()
 		return nil, err
@@ -119,21 +134,37 @@ func (c *Call) Write(messages ...proto.Message) error {
 		return err
 	}
 	defer release()
-	encoded := make([]byte, 0, size)
+	return withBuffer(size, func(buffer []byte) error {
+		encoded, err := encode(buffer[:0], messages)
+		if err != nil {
+			return err
+		}
+		return c.put(encoded)
+	})
+}
+
+// encode appends messages whose sizes have just been taken. The buffer has room for them.
+func encode(encoded []byte, messages []proto.Message) (_ []byte, err error) {
 	for _, m := range messages {
 		start := len(encoded) + prefixSize
 		if encoded, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend(encoded[:start], m); err != nil {
-			return err
+			return nil, err
 		}
+		encoded[start-prefixSize] = 0 // not compressed
 		binary.BigEndian.PutUint32(encoded[start-4:], uint32(len(encoded)-start))
 	}
+	return encoded, nil
+}
+
+// put writes encoded messages. The budget watches those that count against it.
+func (c *Call) put(encoded []byte) (err error) {
 	c.beginAnswer()
 	deadline := stallDeadline()
-	put := func(chunk []byte) error { return c.stream.Write(chunk, deadline) }
-	if size > smallMessage {
-		err = c.memory.move(c.memory.account.Replies(), encoded, put)
+	write := func(chunk []byte) error { return c.stream.Write(chunk, deadline) }
+	if len(encoded) > smallMessage {
+		err = c.memory.move(c.memory.account.Replies(), encoded, write)
 	} else {
-		err = put(encoded)
+		err = write(encoded)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrBroken, err)
