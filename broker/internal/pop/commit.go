@@ -10,7 +10,7 @@ import (
 )
 
 // gatherTime is the pause after a commit of several acknowledgements that hold up neither their consumer nor a key.
-// More then share the next flush, which costs as much as ten of them.
+// More of them then share the next flush.
 const gatherTime = 2 * time.Millisecond
 
 // A progress is one share's part in a member's next commit.

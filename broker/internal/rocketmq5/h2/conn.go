@@ -24,12 +24,16 @@ const (
 	// These are the protocol's defaults. Frames are never written larger, since every client takes that size.
 	defaultWindow, defaultFrameSize, defaultTableSize = 1<<16 - 1, 16 << 10, 4 << 10
 
-	// MaxFrameSize and MaxHeaderBytes bound what a client may send.
-	MaxFrameSize, MaxHeaderBytes = 64 << 10, 8 << 10
-	// Window bounds what a client has sent and no handler has read. A stream gets half, so one that waits stops no other.
-	Window, StreamWindow = 512 << 10, Window / 2
+	// MaxFrameSize is the largest frame that a client may send.
+	MaxFrameSize = 64 << 10
+	// MaxHeaderBytes bounds a request's decoded header.
+	MaxHeaderBytes = 8 << 10
+	// Window bounds what a client has sent and no handler has read.
+	Window = 512 << 10
+	// StreamWindow is only half of that, so that one stream can wait before it reads, and stop no other.
+	StreamWindow = Window / 2
 
-	readSize = 32 << 10
+	readSize = 16 << 10
 )
 
 // ErrClosed is why a connection has ended that was shut down, or was idle.

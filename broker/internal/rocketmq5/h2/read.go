@@ -223,11 +223,14 @@ func (c *Conn) onSettings(f *http2.SettingsFrame) error {
 		}
 		return s.Valid()
 	})
+	if err == nil {
+		err = c.setInitialSendWindow(window)
+	}
 	if err != nil {
 		return err
 	}
 	c.greeted = true
 	c.greeting.Stop()
 	_ = c.queue().WriteSettingsAck()
-	return c.setInitialSendWindow(window)
+	return nil
 }

@@ -1,0 +1,113 @@
+package h2_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"github.com/fxmq/fxmq/broker/internal/rocketmq5/h2"
+)
+
+func TestAHandlerThatWaitsHoldsNobodyUp(t *testing.T) {
+	for name, test := range map[string]struct {
+		wait  func(s *h2.Stream, released <-chan struct{})
+		delay time.Duration
+	}{
+		"for its request": {func(s *h2.Stream, _ <-chan struct{}) { _ = s.ReadFull(make([]byte, 2), never) }, 0},
+		"for a window":    {func(s *h2.Stream, _ <-chan struct{}) { _ = s.Write(make([]byte, 1), never) }, 0},
+		"for its context": {func(s *h2.Stream, _ <-chan struct{}) { <-s.Context().Done() }, 0},
+		"for a child of that": {func(s *h2.Stream, _ <-chan struct{}) {
+			ctx, cancel := context.WithTimeout(s.Context(), time.Hour)
+			defer cancel()
+			<-ctx.Done()
+		}, 0},
+		"detached":       {func(s *h2.Stream, released <-chan struct{}) { s.Detach(); <-released }, 0},
+		"without a word": {func(_ *h2.Stream, released <-chan struct{}) { <-released }, h2.MaxLoan},
+	} {
+		for step, run := range map[string]func(*h2.Stream, func()){"first": func(_ *h2.Stream, f func()) { f() }, "resumed": (*h2.Stream).Resume} {
+			t.Run(name+" "+step, func(t *testing.T) {
+				inVirtualTime(t, func(c *client) {
+					released, returned := make(chan struct{}), make(chan struct{})
+					c.handle = func(s *h2.Stream) {
+						run(s, func() {
+							defer close(returned)
+							test.wait(s, released)
+						})
+					}
+					c.greet(http2.Setting{ID: http2.SettingInitialWindowSize})
+					id := c.open(false)
+					c.upload(id, 1)
+					synctest.Wait()
+					c.takes(test.delay, c.sync)
+					c.NoError(c.WriteRSTStream(id, http2.ErrCodeCancel))
+					close(released)
+					c.takes(0, func() { <-returned })
+					c.takes(0, c.sync)
+				})
+			})
+		}
+	}
+}
+
+func TestAHandlerStartsEvenIfOnlyTheHeaderComes(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		c.greet()
+		c.takes(h2.MaxLoan, func() { c.start(false) })
+	})
+}
+
+func TestAnswersThatAreReadyTogetherShareAWrite(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		c.greet()
+		var streams []*h2.Stream
+		for range maxStreams {
+			_, s := c.start(true)
+			streams = append(streams, s)
+		}
+		streams[0].Resume(func() {
+			for _, s := range streams {
+				s.Resume(func() { s.WriteHeader(statusOK); s.End(nil) })
+			}
+		})
+		const header, end = 9 + 1, 9
+		c.Equal(maxStreams*(header+end), got(c.socket.Read(make([]byte, 1000))))
+	})
+}
+
+func TestAHandlerIsResumedWhileItsClientDoesNotReadOrIsGone(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		_, s := c.greet().start(true)
+		resume := func() {
+			resumed := make(chan struct{})
+			s.Resume(func() { close(resumed) })
+			<-resumed
+		}
+		c.NoError(c.WritePing(false, [8]byte{}))
+		synctest.Wait()
+		c.takes(h2.MaxLoan, resume)
+		c.NoError(c.socket.Close())
+		c.Error(<-c.ended)
+		c.takes(0, resume)
+	})
+}
+
+func TestAPanicResetsOnlyItsStream(t *testing.T) {
+	for name, handle := range map[string]func(*h2.Stream){
+		"on the reader": func(*h2.Stream) { panic("oops") },
+		"on the writer": func(s *h2.Stream) { s.Resume(func() { panic("oops") }) },
+		"detached":      func(s *h2.Stream) { s.Detach(); panic("oops") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := dial(t, timeouts)
+			c.handle = handle
+			c.greet()
+			for range 2 * maxStreams {
+				c.wantReset(c.open(true), http2.ErrCodeInternal)
+				c.Equal("oops", <-c.panics)
+			}
+		})
+	}
+}
