@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -133,16 +134,36 @@ func TestATakenPortFailsTheStartAndLeavesNothingOpen(t *testing.T) {
 	require.NoError(t, got(broker.Open(config)).Close())
 }
 
+func TestLargeMessagesShareATunnel(t *testing.T) {
+	cluster := clustertest.Start(t, withPort())
+	leader, followers := cluster.Settle()
+	awaitNewestFormat(t, cluster.Nodes[leader])
+	c := plain(t, cluster.Nodes[followers[0]])
+	var calls sync.WaitGroup
+	for i := range 3 {
+		calls.Go(func() {
+			c.send(large(fmt.Sprint(i), 1<<20))
+			assert.Len(t, c.poll(1, patience)[0].Body, 1<<20)
+		})
+	}
+	calls.Wait()
+}
+
+// awaitNewestFormat is for a poll, which needs that.
+func awaitNewestFormat(t *testing.T, leader *broker.Broker) {
+	require.Eventually(t, func() bool {
+		version, err := leader.Admin().Version(t.Context())
+		return err == nil && version.Format == version.NewestFormat
+	}, patience, 10*time.Millisecond)
+}
+
 func TestAFollowerServesThroughAFailover(t *testing.T) {
 	config := withPort()
 	config.Users = map[string]broker.User{"shop": {Secret: "shop-secret", Admin: true}}
 	config.MaxConnections = 16
 	cluster := clustertest.Start(t, config)
 	leader, followers := cluster.Settle()
-	require.Eventually(t, func() bool { // a poll needs that format
-		version, err := cluster.Nodes[leader].Admin().Version(t.Context())
-		return err == nil && version.Format == version.NewestFormat
-	}, patience, 10*time.Millisecond)
+	awaitNewestFormat(t, cluster.Nodes[leader])
 	requireCode(t, schema.Code_UNAUTHORIZED, plain(t, cluster.Nodes[followers[0]]).status("SendMessage", sending(message("unsigned"))))
 	c := plain(t, cluster.Nodes[followers[0]]).as("shop", "shop-secret")
 	missing, acknowledged := map[string]bool{}, map[string]bool{}

@@ -22,6 +22,9 @@ import (
 	"github.com/fxmq/fxmq/broker/mq/driver"
 )
 
+// usualProperties is enough for most messages, whose batch then need not grow.
+const usualProperties = 96
+
 // send stores each message with an outcome of its own, or none if one is not well-formed.
 func (c *call) send(r *schema.SendMessageRequest) (err error) {
 	if len(r.Messages) == 0 {
@@ -140,7 +143,8 @@ func (c *call) prepare(m *schema.Message) (send driver.SendRequest, err error) {
 			maps.Copy(message.Headers, m.UserProperties)
 		}
 	}
-	send.Topic, send.Batch = message.Topic, driver.BatchOf(message)
+	send.Topic, send.Batch.Bytes = message.Topic, make([]byte, 0, usualProperties+len(m.Body))
+	send.Batch.Add(&message)
 	if err := send.Check(); err != nil { // before the topic is created
 		return send, err
 	}

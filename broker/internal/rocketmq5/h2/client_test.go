@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -67,14 +68,15 @@ func newClient(t *testing.T, near, far net.Conn, timeouts h2.Timeouts) *client {
 			return func() { c.handle(s) }
 		},
 	})
-	go func() {
-		defer close(c.ended)
+	var serving sync.WaitGroup
+	serving.Go(func() {
 		defer far.Close()
 		c.ended <- c.server.Run()
-	}()
+	})
 	t.Cleanup(func() {
 		near.Close()
-		<-c.ended
+		c.server.Close(h2.ErrClosed)
+		serving.Wait()
 	})
 	return c
 }
