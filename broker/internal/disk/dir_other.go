@@ -16,3 +16,5 @@ func (osFile) suitsDirect() bool { return true }
 func (osFile) Prefetch(int64, int64) {}
 
 func adviseHuge(buf []byte) []byte { return buf }
+
+func submitRead(File, []byte, int64) Read { return nil }

@@ -1,6 +1,7 @@
 package logcache
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/fxmq/fxmq/broker/internal/disk"
@@ -30,13 +31,12 @@ type Chunks struct {
 	Open func(id uint64) (disk.File, error)
 	Size int64
 
-	mu      sync.Mutex
-	chunks  []*Chunk
-	unused  []byte // memory for further chunks
-	reads   map[chunkID]uint8
-	clock   uint64
-	closed  bool
-	loading sync.WaitGroup
+	mu     sync.Mutex
+	chunks []*Chunk
+	unused []byte // memory for further chunks
+	reads  map[chunkID]uint8
+	clock  uint64
+	closed bool
 }
 
 // A File is one of the log's, of which Size bytes have been written.
@@ -55,29 +55,52 @@ type chunkID struct {
 type Chunk struct {
 	id      chunkID
 	buf     []byte
+	written int64
 	readers int
 	used    uint64
-	// Once loaded is closed, Data is the part of buf that could be read.
-	loaded chan struct{}
-	Data   []byte
+	// replaced had the buffer before. It is nil once the read has begun.
+	replaced *Chunk
+	// Once begun is closed, read is set, unless the file could not be opened.
+	begun chan struct{}
+	read  disk.Read
 }
 
-// Acquire returns a chunk of f if the cache has it, or if load is set and it can
-// get it. It must be released. Its Data may be short.
-func (c *Chunks) Acquire(f File, nth int64, load bool) *Chunk {
-	c.mu.Lock()
-	found := c.find(f, nth, load)
-	if found == nil {
-		c.mu.Unlock()
+// Data waits for the chunk to be read, and returns as much as could be.
+func (c *Chunk) Data() []byte {
+	if <-c.begun; c.read == nil {
 		return nil
 	}
-	found.readers++
-	for ahead := int64(1); load && ahead <= chunksAhead; ahead++ {
-		c.find(f, nth+ahead, true)
+	return c.buf[:min(int64(c.read.Wait()), c.written)]
+}
+
+// Acquire returns a chunk of f if the cache has it, or if load is set and it can get it. It must be released.
+func (c *Chunks) Acquire(f File, nth int64, load bool) *Chunk {
+	var added []*Chunk
+	c.mu.Lock()
+	found := c.find(f, nth, load, &added)
+	if found != nil {
+		found.readers++
+	}
+	for ahead := int64(1); found != nil && load && ahead <= chunksAhead; ahead++ {
+		c.find(f, nth+ahead, true, &added)
 	}
 	c.mu.Unlock()
-	<-found.loaded
+	for _, chunk := range added {
+		c.begin(chunk)
+	}
 	return found
+}
+
+// begin starts to read a chunk. Whatever fails here, the ordinary read that takes its place will report it.
+func (c *Chunks) begin(chunk *Chunk) {
+	if chunk.replaced != nil {
+		chunk.replaced.Data() // which may have been read ahead in vain, and so not been waited for
+		chunk.replaced = nil
+	}
+	if file, err := c.Open(chunk.id.file); err == nil {
+		chunk.read = disk.StartRead(file, chunk.buf, chunk.id.nth*c.Size)
+	}
+	close(chunk.begun)
 }
 
 // Release ends a use of a chunk.
@@ -92,11 +115,18 @@ func (c *Chunks) Close() {
 	c.mu.Lock()
 	c.closed = true
 	c.mu.Unlock()
-	c.loading.Wait()
+	c.Settle()
 }
 
 // Settle waits until no chunk is being read, and so no file is open.
-func (c *Chunks) Settle() { c.loading.Wait() }
+func (c *Chunks) Settle() {
+	c.mu.Lock()
+	chunks := slices.Clone(c.chunks)
+	c.mu.Unlock()
+	for _, chunk := range chunks {
+		chunk.Data()
+	}
+}
 
 // DropAll empties a cache that has no readers.
 func (c *Chunks) DropAll() {
@@ -106,7 +136,8 @@ func (c *Chunks) DropAll() {
 	c.chunks, c.reads = nil, nil
 }
 
-func (c *Chunks) find(f File, nth int64, load bool) *Chunk {
+// find returns a chunk that the cache has, or else may add one, whose read the caller is to begin.
+func (c *Chunks) find(f File, nth int64, load bool, added *[]*Chunk) *Chunk {
 	id := chunkID{f.ID, nth}
 	c.clock++
 	var oldest *Chunk
@@ -123,38 +154,24 @@ func (c *Chunks) find(f File, nth int64, load bool) *Chunk {
 	if !load || c.closed || c.reads[id] == directReads || written <= 0 {
 		return nil
 	}
-	if len(c.chunks) < ChunkCount {
+	chunk := &Chunk{id: id, written: written, used: c.clock, begun: make(chan struct{})}
+	switch {
+	case len(c.chunks) < ChunkCount:
 		if len(c.unused) == 0 {
 			c.unused = disk.Aligned(chunksTogether * int(c.Size))
 		}
-		oldest, c.unused = &Chunk{buf: c.unused[:c.Size:c.Size]}, c.unused[c.Size:]
-		c.chunks = append(c.chunks, oldest)
+		chunk.buf, c.unused, c.chunks = c.unused[:c.Size:c.Size], c.unused[c.Size:], append(c.chunks, chunk)
+	case oldest != nil:
+		chunk.buf, chunk.replaced, c.chunks[slices.Index(c.chunks, oldest)] = oldest.buf, oldest, chunk
+	default:
+		return nil
 	}
-	if oldest != nil {
-		c.load(oldest, id, written)
-	}
-	return oldest
-}
-
-func (c *Chunks) load(into *Chunk, id chunkID, written int64) {
 	if c.reads == nil || len(c.reads) == rememberedChunks {
 		c.reads = map[chunkID]uint8{}
 	}
 	c.reads[id]++
-	*into = Chunk{id: id, buf: into.buf, readers: 1, used: c.clock, loaded: make(chan struct{})}
-	c.loading.Go(func() {
-		// Whatever fails here, the ordinary read that takes its place will report it.
-		if file, err := c.Open(id.file); err == nil {
-			n, _ := file.ReadAt(into.buf, id.nth*c.Size)
-			into.Data = into.buf[:min(int64(n), written)]
-			_ = file.Close()
-		}
-		// In one step, so that a chunk that its readers are done with can be replaced at once.
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		into.readers--
-		close(into.loaded)
-	})
+	*added = append(*added, chunk)
+	return chunk
 }
 
 // Join completes some bytes that go on from the nth chunk, or returns nil.
@@ -164,8 +181,9 @@ func (c *Chunks) Join(f File, front []byte, nth int64, size int, load bool) []by
 		if next == nil {
 			return nil
 		}
-		front = append(front, next.Data[:min(len(next.Data), size-len(front))]...)
-		short := int64(len(next.Data)) < c.Size
+		data := next.Data()
+		front = append(front, data[:min(len(data), size-len(front))]...)
+		short := int64(len(data)) < c.Size
 		if c.Release(next); short && len(front) < size {
 			return nil
 		}

@@ -18,7 +18,7 @@ func TestChunksServeTwoPassesAndLeaveAThirdToThePageCache(t *testing.T) {
 	pass := func(upTo int64) (served int) {
 		for nth := range upTo {
 			if chunk := c.Acquire(file, nth, true); chunk != nil {
-				served += len(chunk.Data)
+				served += len(chunk.Data())
 				c.Release(chunk)
 			}
 		}

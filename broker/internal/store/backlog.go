@@ -37,7 +37,8 @@ func (l *Log) readChunk(s *segment, refs []Ref, buf []byte, visit Visitor) (n in
 		return 0, nil
 	}
 	defer l.chunks.Release(first)
-	from := func(ref Ref) []byte { return first.Data[min(start(ref), int64(len(first.Data))):] }
+	data := first.Data()
+	from := func(ref Ref) []byte { return data[min(start(ref), int64(len(data))):] }
 	for warmed := 0; n < int(count); n++ {
 		if warmed == n {
 			for bytes := 0; warmed < int(count) && bytes < warmBytes/2; warmed++ {
@@ -46,7 +47,7 @@ func (l *Log) readChunk(s *segment, refs []Ref, buf []byte, visit Visitor) (n in
 		}
 		ref, record := refs[n], from(refs[n])
 		if len(record) < int(ref.Size) {
-			if int64(len(first.Data)) < size {
+			if int64(len(data)) < size {
 				break
 			}
 			if record = l.chunks.Join(file, append(buf[:0], record...), nth+1, int(ref.Size), load); record == nil {
