@@ -51,6 +51,7 @@ func FuzzBatch(f *testing.F) {
 // A walk by position and a [packed.Reader] must agree on where a message ends, and on whether it is whole.
 func FuzzMeasure(f *testing.F) {
 	f.Add(BatchOf(Message{ID: "a", Body: []byte("b")}).Bytes)
+	f.Add(BatchOf(Message{ID: "a", BornAt: time.Unix(1<<31, 0), Body: []byte("b")}).Bytes)
 	f.Add(BatchOf(Message{ID: "a", Tag: "t", Keys: []string{"k"}, Headers: map[string]string{"h": ""}, Body: make([]byte, 20_000)}).Bytes)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, at := packed.Reader{Rest: string(data)}, measure(string(data))

@@ -55,11 +55,15 @@ func ReadToHeaders(r *packed.Reader, m *Message) {
 
 // propertiesEnd returns where the properties at the start of s end, which is beyond s if they are malformed.
 func propertiesEnd(s string) (end int, hasHeaders bool) {
-	at := packed.SkipNumber(s, packed.SkipText(s, 0))
-	const bare = "\x00\x00\x00\x00\x00" // no tag, ordering key, reply-to, keys or headers
-	if end = at + len(bare); end <= len(s) && s[at:end] == bare {
-		return end, false
+	// Mostly they are a short id, a time of eight bytes, and no tag, ordering key, reply-to, keys or headers.
+	const bare, continues, eightBytes = "\x00\x00\x00\x00\x00", 0x8080808080808080, 0x0080808080808080
+	if s != "" && s[0] < 0x80 {
+		at := 1 + int(s[0])
+		if end = at + 8 + len(bare); end <= len(s) && s[at+8:end] == bare && binary.LittleEndian.Uint64([]byte(s[at:at+8]))&continues == eightBytes {
+			return end, false
+		}
 	}
+	at := packed.SkipNumber(s, packed.SkipText(s, 0))
 	keys, at := packed.CountAt(s, packed.SkipText(s, packed.SkipText(s, packed.SkipText(s, at))))
 	for range keys {
 		at = packed.SkipText(s, at)
