@@ -40,10 +40,16 @@ func (p Payloads) validate(v reflect.Value) error {
 	case !v.IsValid():
 		return errNilPayload
 	case p.SkipValidation:
-	case v.Kind() == reflect.Struct && p.Validator == nil && !hasRules(v.Type()): // an app's validator may have rules that are not in tags
 	case v.Kind() == reflect.Struct:
-		if v.CanAddr() {
-			v = v.Addr() // spares a copy
+		rules := rules{exist: true, needAddress: true} // an app's validator may have any, also outside tags
+		if p.Validator == nil {
+			rules = rulesOf(v.Type())
+		}
+		if !rules.exist {
+			return nil
+		}
+		if rules.needAddress && v.CanAddr() { // or else one copy spares the validator a copy of each field
+			v = v.Addr()
 		}
 		err := p.validator().Struct(v.Interface())
 		if broken, ok := errors.AsType[validator.ValidationErrors](err); ok {
@@ -62,16 +68,37 @@ func (p Payloads) validate(v reflect.Value) error {
 	return nil
 }
 
-var ruled sync.Map // of reflect.Type to bool
+// rules is what the default validator has to do with a struct type.
+type rules struct {
+	// exist is set if a value can hold a field with a validate tag.
+	exist       bool
+	needAddress bool
+}
 
-// hasRules reports whether a value of a type can hold a field with a validate tag.
-func hasRules(t reflect.Type) bool {
-	known, ok := ruled.Load(t)
+var knownRules sync.Map // of reflect.Type to rules
+
+func rulesOf(t reflect.Type) rules {
+	known, ok := knownRules.Load(t)
 	if !ok {
-		known = reachesRule(t, map[reflect.Type]bool{})
-		ruled.Store(t, known)
+		known = rules{reachesRule(t, map[reflect.Type]bool{}), callsMethod(t)}
+		knownRules.Store(t, known)
 	}
-	return known.(bool)
+	return known.(rules)
+}
+
+// callsMethod reports whether a field within a value has the one rule that may call a method with a pointer receiver.
+func callsMethod(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return callsMethod(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if strings.Contains(field.Tag.Get("validate"), "validateFn") || callsMethod(field.Type) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // reachesRule follows what the validator does without a tag: structs, pointers and interfaces, but not lists or maps.

@@ -126,10 +126,12 @@ func (a *audit) fields(s *shape) *misfit {
 		if s.sealed {
 			return s.unreadable()
 		}
-		key := unquote(a.take())
-		i := s.find(key, likely)
-		if a.quick && !foldsAlike(key, s, i) {
-			return &misfit{cause: errNotAlike}
+		i := likely // keys mostly come in the fields' order
+		if i == len(s.fields) || !a.skipKey(s.fields[i].name) {
+			key := unquote(a.take())
+			if i = s.find(key); a.quick && !foldsAlike(key, s, i) {
+				return &misfit{cause: errNotAlike}
+			}
 		}
 		if i < 0 {
 			a.take()

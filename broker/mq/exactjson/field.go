@@ -91,12 +91,8 @@ func parseTag(tag string) (name string, options []string) {
 }
 
 // find returns the number of the field that a key fills, or -1. An exact match
-// comes before one in another letter case. Keys mostly come in the fields' order,
-// so the likely one is tried first.
-func (s *shape) find(key []byte, likely int) int {
-	if likely < len(s.fields) && s.fields[likely].name == string(key) {
-		return likely
-	}
+// comes before one in another letter case.
+func (s *shape) find(key []byte) int {
 	if i, ok := s.byName[string(key)]; ok {
 		return i
 	}

@@ -35,10 +35,9 @@ func (s *scanner) more() bool {
 
 // take steps over the next value or key, and returns it.
 func (s *scanner) take() []byte {
-	s.peek()
-	start := s.at
-	for depth := 0; ; {
-		switch s.peek() {
+	next := s.peek()
+	for start, depth := s.at, 0; ; next = s.peek() {
+		switch next {
 		case '"':
 			s.skipString()
 		case '{', '[':
@@ -52,6 +51,16 @@ func (s *scanner) take() []byte {
 			return s.text[start:s.at]
 		}
 	}
+}
+
+// skipKey steps over the next key if it is exactly a name, which needs no escapes. It follows [scanner.more].
+func (s *scanner) skipKey(name string) bool {
+	end := s.at + 1 + len(name)
+	if end >= len(s.text) || s.text[end] != '"' || string(s.text[s.at+1:end]) != name {
+		return false
+	}
+	s.at = end + 1
+	return true
 }
 
 func (s *scanner) skipString() {
