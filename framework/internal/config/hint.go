@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
-
-// unseen are the characters that look like a plain space or like nothing, which pasted text brings along.
-const unseen = `[\x00\p{Cf}\x{a0}\x{2000}-\x{200a}\x{202f}\x{3000}]`
 
 var (
 	// notText finds a value that YAML takes for something other than text.
@@ -17,11 +15,6 @@ var (
 	anchor      = regexp.MustCompile(`&([\w-]+)`)
 	windowsPath = regexp.MustCompile(`^[^#']*"(?:[A-Za-z]:|\.)\\[^\\]`)
 	tabIndent   = regexp.MustCompile(`^ *\t\s*[^\s#]`)
-	curlyQuoted = regexp.MustCompile(`^[“‘„].*[”’“]$`)
-	oddEnd      = regexp.MustCompile(`^` + unseen + `|` + unseen + `$`)
-	oddKey      = regexp.MustCompile(oddEnd.String() + `|[\x00\x{a0}]`)
-	// oddSyntax finds a full-width colon after a key, or such a character before a line's comment or quotes.
-	oddSyntax = regexp.MustCompile(`^[^#"':]*?(：)|^[^#"']*?(` + unseen + `)`)
 )
 
 // hint names the likely cause of a YAML syntax error, which the parser's own message seldom does.
@@ -43,20 +36,36 @@ func hint(data []byte) string {
 			return fmt.Sprintf("; put the path on line %d in single quotes, since \\ is an escape in double ones", number)
 		case tabIndent.MatchString(line):
 			return fmt.Sprintf("; line %d is indented with a tab, and YAML takes only spaces", number)
-		case oddSyntax.MatchString(line):
+		case oddity("", line) != "":
 			return oddity(fmt.Sprintf("; line %d has", number), line)
 		}
 	}
 	return ""
 }
 
-// oddity puts a lead before the name of the first character in a line that only looks like YAML's syntax, if there is one.
+// isUnseen reports whether a character looks like a plain space or like nothing, as those that pasted text brings along do.
+func isUnseen(r rune) bool { return r == 0 || r != ' ' && unicode.In(r, unicode.Cf, unicode.Zs) }
+
+// oddEnds returns the unseen characters at the two ends of a text.
+func oddEnds(text string) string {
+	rest := strings.TrimLeftFunc(text, isUnseen)
+	return text[:len(text)-len(rest)] + rest[len(strings.TrimRightFunc(rest, isUnseen)):]
+}
+
+// oddity puts a lead before the name of a character that only looks like YAML's syntax, if a line has one
+// before its comment or quotes. That is a full-width colon after a key, or else the first that is unseen.
 func oddity(lead, line string) string {
-	match := oddSyntax.FindStringSubmatch(line)
-	if match == nil {
-		return ""
+	line = line[:strings.IndexAny(line+"#", `#"'`)]
+	if key, _, _ := strings.Cut(line, ":"); strings.Contains(key, "：") {
+		return lead + " a full-width colon (U+FF1A)"
 	}
-	names := map[string]string{"\u00a0": "a no-break space", "\u3000": "a full-width space", "：": "a full-width colon"}
-	odd := match[1] + match[2]
-	return fmt.Sprintf("%s %s (%U)", lead, cmp.Or(names[odd], "an invisible character"), []rune(odd)[0])
+	return unseenIn(lead, line)
+}
+
+func unseenIn(lead, text string) string {
+	if at := strings.IndexFunc(text, isUnseen); at >= 0 {
+		odd, names := []rune(text[at:])[0], map[rune]string{'\u00a0': "a no-break space", '\u3000': "a full-width space"}
+		return fmt.Sprintf("%s %s (%U)", lead, cmp.Or(names[odd], "an invisible character"), odd)
+	}
+	return ""
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -23,7 +22,7 @@ const (
 
 // parseYAML flattens a file. With an error, the values are nil unless they are all there.
 func parseYAML(path string, data []byte) (values, error) {
-	w, all := walker{path: path, matched: map[match]bool{}}, values{}
+	w, all := walker{path: path}, values{}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for documents := 0; !w.stopped; {
 		var document yaml.Node
@@ -52,22 +51,6 @@ type walker struct {
 	nodes, size int
 	stopped     bool
 	err         error
-	matched     map[match]bool
-}
-
-type match struct {
-	pattern *regexp.Regexp
-	node    *yaml.Node
-}
-
-// matches searches a node's text only once, however many aliases lead to it.
-func (w *walker) matches(pattern *regexp.Regexp, node *yaml.Node) bool {
-	found, known := w.matched[match{pattern, node}]
-	if !known {
-		found = pattern.MatchString(node.Value)
-		w.matched[match{pattern, node}] = found
-	}
-	return found
 }
 
 func (w *walker) fail(node *yaml.Node, format string, args ...any) {
@@ -122,10 +105,10 @@ func (w *walker) value(key string, node *yaml.Node) *Value {
 		}
 	case !strings.HasPrefix(node.Tag, "!!"):
 		v.Err = fmt.Errorf("if %s is text, put the value in quotes", node.Tag)
-	case node.Style == 0 && w.matches(curlyQuoted, node):
+	case node.Style == 0 && strings.TrimLeft(v.Text, "“‘„") != v.Text && strings.TrimRight(v.Text, "”’“") != v.Text:
 		v.Err = fmt.Errorf(`%s has typographic quotes; write " or '`, v.Text)
-	case node.Style == 0 && w.matches(oddEnd, node):
-		v.Err = fmt.Errorf("%s; remove that, or put the text in quotes", oddity("the value begins or ends with", oddEnd.FindString(v.Text)))
+	case node.Style == 0 && oddEnds(v.Text) != "":
+		v.Err = fmt.Errorf("%s; remove that, or put the text in quotes", unseenIn("the value begins or ends with", oddEnds(v.Text)))
 	}
 	return v
 }
@@ -138,8 +121,8 @@ func (w *walker) walkMapping(into values, key string, node *yaml.Node, depth int
 			bases = append(bases, value.Content...)
 		case name.Tag == "!!merge":
 			bases = append(bases, value)
-		case name.Kind == yaml.ScalarNode && w.matches(oddKey, name):
-			w.stop(name, "the key %+q %s; remove it, or type a plain space", name.Value, oddity("has", oddKey.FindString(name.Value)))
+		case name.Kind == yaml.ScalarNode && (oddEnds(name.Value) != "" || strings.ContainsAny(name.Value, "\x00\u00a0")):
+			w.stop(name, "the key %+q %s; remove it, or type a plain space", name.Value, unseenIn("has", name.Value))
 		case name.Kind == yaml.ScalarNode:
 			dots := strings.Count(name.Value, ".") // each begins a section
 			w.nodes += dots
