@@ -51,7 +51,7 @@ type heldQueue struct {
 func (v *invoker) takeTurn(q *heldQueue, call *dispatch.Call) {
 	var slab deliverySlab
 	for more := true; more; more = call.Next() {
-		d := slab.take(call.Messages[0].Size(), call.Left)
+		d := slab.take(call.Messages[0].Size(), call.Left())
 		d.begin(v, q, call)
 		v.invoke(q, call, d)
 	}

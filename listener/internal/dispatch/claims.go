@@ -63,6 +63,7 @@ func (q *Queue) Running() (offsets driver.Ranges) {
 	defer d.mu.Unlock()
 	for w := range d.workers {
 		w.mu.Lock()
+		w.catchUp(false)
 		for i := 0; w.queue == q && i < len(w.turn.Messages); i++ {
 			offsets.Add(mq.Range{From: w.turn.Messages[i].Offset(), To: w.turn.Messages[i].Offset() + 1})
 		}

@@ -110,6 +110,7 @@ func (d *Dispatcher) Stats() stats.Calls {
 	total := d.retired
 	for w := range d.workers {
 		w.mu.Lock()
+		w.catchUp(false)
 		add(&total, &w.calls)
 		w.mu.Unlock()
 	}
@@ -135,6 +136,7 @@ func (d *Dispatcher) logOverdue() {
 	now, next := d.Now(), d.config.OverdueAfter
 	for w := range d.workers {
 		w.mu.Lock()
+		w.catchUp(false)
 		switch age := now - w.call.Began; {
 		case w.queue == nil || w.logged || !w.placed:
 		case age < d.config.OverdueAfter:

@@ -43,6 +43,7 @@ func (d *Dispatcher) revoke(w *worker, how func(*schedule.Turn)) {
 	d.unlist(w)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.catchUp(true)
 	how(&w.turn)
 	w.report()
 }

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fxmq/fxmq/broker/mq/driver"
@@ -11,40 +12,22 @@ import (
 	"github.com/fxmq/fxmq/listener/internal/schedule"
 )
 
-// While calls take microseconds, reading the clock would be a tenth of their cost, so a worker does it only for
-// one in callsPerReading. A call's start may then seem earlier than it was, by at most [schedule.TimeSlice].
-const callsPerReading = 8
-
-// A Call is one call of a handler. It belongs to the worker, which uses it
-// again, so the handler copies what it keeps and changes only the outcome.
-type Call struct {
-	Messages []driver.Ref
-	// Retries counts how often the messages have failed at the head of their lane, and LastError is the latest reason.
-	Retries   int
-	LastError string
-	// Began is by [Dispatcher.Now].
-	Began   time.Duration
-	Outcome schedule.Outcome
-	// Left is the most calls that follow in the turn.
-	Left int
-
-	worker *worker
-	// quick is set if the turn's calls are expected to take microseconds.
-	quick bool
-}
-
-// A worker is a goroutine that takes turns while there are any. Within a turn
-// it takes only its own lock, for which nobody contends unless the turn is revoked.
+// A worker is a goroutine that takes turns while there are any. Within a turn it mostly
+// just counts the calls that it begins, and whoever needs the turn's state catches up with that.
 type worker struct {
 	dispatcher *Dispatcher
 	// The dispatcher's lock guards these two. queue is nil between turns, and placed is set unless the worker has stepped aside.
 	queue  *Queue
 	placed bool
 
+	// call is the worker's own, except that it changes Began only under either lock, and others read that under both.
+	call Call
+	// unbooked counts the reserved calls that have begun since the turn last caught up. It is negative once no more may.
+	unbooked atomic.Int32
+
 	// The worker itself uses the rest under either lock, and others under both.
 	mu    sync.Mutex
 	turn  schedule.Turn
-	call  Call
 	calls stats.Calls
 	// logged is set once the call has been logged as overdue.
 	logged bool
@@ -97,26 +80,6 @@ func (d *Dispatcher) work(w *worker) {
 	}
 }
 
-// Next makes c the turn's next call. It returns false, and the turn is over, if there is none or c has an outcome.
-func (c *Call) Next() bool {
-	w, now := c.worker, c.Began
-	if c.Left == 0 || c.Outcome.Results != nil || w.queue.hasEnded() {
-		return false
-	}
-	if !c.quick || c.Left%callsPerReading == 0 {
-		now = w.dispatcher.Now()
-	}
-	w.mu.Lock()
-	advanced := w.turn.Advance()
-	if advanced {
-		w.calls.OK++
-		w.calls.Times.Add(now-c.Began, 1)
-		c.Left, c.Began, w.logged = c.Left-1, now, false
-	}
-	w.mu.Unlock()
-	return advanced
-}
-
 // take begins a turn, or returns false if there is no work for now. It may unlock meanwhile.
 func (d *Dispatcher) take(w *worker, now time.Duration) bool {
 	for w.placed && !d.paused {
@@ -145,10 +108,7 @@ func (d *Dispatcher) take(w *worker, now time.Duration) bool {
 		t := &w.turn
 		d.scheduler.Take(t, now)
 		w.queue, w.logged = q, false
-		w.call = Call{
-			Messages: t.Messages, Retries: t.Retries, LastError: t.LastError, Began: now, Left: t.Length - 1,
-			worker: w, quick: d.scheduler.CallsAreQuick(),
-		}
+		w.beginTurn(now, d.scheduler.CallsAreQuick())
 		if t.HasReserved() {
 			d.reserving = append(d.reserving, w)
 			d.sliceAlarm.set(schedule.TimeSlice)
@@ -180,6 +140,7 @@ func (d *Dispatcher) reload(q *Queue, r *schedule.Reload) {
 
 // settle ends a turn with the outcome of its last call.
 func (d *Dispatcher) settle(w *worker, now time.Duration) {
+	w.catchUp(true)
 	w.count(now)
 	d.settled++
 	if w.turn.HasReserved() {

@@ -93,7 +93,8 @@ func (h *history) take() {
 
 func (h *history) succeed(t *Turn) {
 	h.end(t.Messages, len(t.Messages))
-	if t.Advance() {
+	if t.next < len(t.reserved) {
+		t.Advance(1)
 		h.begin(t)
 	} else {
 		h.settle(t, Outcome{})

@@ -28,6 +28,12 @@ func offsetsOf(t *Turn) (offsets []int64) {
 	return offsets
 }
 
+func cursorOf(t *Turn) *Cursor {
+	c := new(Cursor)
+	c.Reset(t)
+	return c
+}
+
 func take(s *Scheduler, now time.Duration) *Turn {
 	t := new(Turn)
 	s.Take(t, now)
@@ -41,12 +47,11 @@ func TestTurnsGrowWhileCallsAreQuickAndShrinkAfterASlowOne(t *testing.T) {
 	require.Equal(t, len(blocks), q.lanes[""].spans.len, "a block is one span")
 	var lengths []int
 	for _, took := range []time.Duration{0, 0, 0, TimeSlice / 2, TimeSlice, 0} {
-		turn, calls := take(s, 0), 1
-		for turn.Advance() {
-			calls++
-		}
+		turn := take(s, 0)
+		reserved := cursorOf(turn).Left()
+		turn.Advance(reserved)
 		s.Settle(turn, Outcome{}, took)
-		lengths = append(lengths, calls)
+		lengths = append(lengths, 1+reserved)
 	}
 	require.Equal(t, []int{1, 2, 4, 8, 8, 1}, lengths)
 }
@@ -58,10 +63,10 @@ func TestRevokingFreesEveryKeyButTheOneInHand(t *testing.T) {
 	turn := take(s, 0)
 	require.Nil(t, s.Next())
 	require.False(t, turn.Exclusive())
-	require.True(t, turn.Advance())
+	turn.Advance(1)
 
 	s.Preempt(turn)
-	require.False(t, turn.Advance())
+	require.False(t, turn.HasReserved())
 	require.Equal(t, driver.Ranges{{To: 1}}, turn.Finished)
 	require.Equal(t, []int64{2}, offsetsOf(take(s, 0)))
 	require.Equal(t, []int64{3}, offsetsOf(take(s, 0)))
@@ -105,4 +110,31 @@ func TestARateSpacesTurnsAndIdleTimeEarnsNoBurst(t *testing.T) {
 	require.Zero(t, s.Pace(late))
 	take(s, late)
 	require.Equal(t, 99*time.Millisecond, s.Pace(late), "a late timer is made up for")
+}
+
+func TestATurnCatchesUpWithItsCursorInStepsOfAnyLength(t *testing.T) {
+	for step := 1; step < 100; step++ {
+		s, q := New(Config{Batch: 1}), new(Queue)
+		s.Add(q, append(pulled(0, string(make([]byte, 50))), pulled(60, string(make([]byte, 50)))...))
+		s.turnLength = maxTurnLength
+		turn := take(s, 0)
+		var finished driver.Ranges
+		for cursor, current := cursorOf(turn), turn.Messages[0]; cursor.Left() >= step; {
+			for range step {
+				finished.Add(mq.Range{From: current.Offset(), To: current.Offset() + 1})
+				current = cursor.Next()
+			}
+			turn.Advance(step)
+			require.Equal(t, []driver.Ref{current}, turn.Messages)
+			require.Equal(t, finished, turn.Finished)
+		}
+	}
+}
+
+func TestOnlyWhileCallsAreQuickMayAPullExceedASmallShare(t *testing.T) {
+	s, q := New(Config{Batch: 1}), new(Queue)
+	s.SetQueues(1000)
+	require.Equal(t, Size{minQueueMessages, consumerBytes / 1000}, s.Space(q))
+	s.turnLength = quickPullTurn
+	require.Equal(t, Size{quickPullMessages, quickPullBytes}, s.Space(q))
 }

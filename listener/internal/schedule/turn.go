@@ -17,13 +17,11 @@ const (
 
 // A Turn is one worker's share of a queue: the call that it is making, and the
 // messages that are reserved for its next calls. The worker goes through those
-// with [Turn.Advance], which touches nothing that other turns use. The zero Turn
-// is ready for [Scheduler.Take], and so is one that has been settled.
+// with a [Cursor], and [Turn.Advance] follows it. Neither touches anything that other
+// turns use. The zero Turn is ready for [Scheduler.Take], and so is one that has been settled.
 type Turn struct {
 	// Messages are the call's.
 	Messages []driver.Ref
-	// Length is how many calls the turn had when it was taken.
-	Length int
 	// Retries counts how often they have failed at the head of their lane, and LastError is the latest reason.
 	Retries   int
 	LastError string
@@ -64,7 +62,7 @@ func (s *Scheduler) CallsAreQuick() bool { return s.turnLength == maxTurnLength 
 func (s *Scheduler) Take(t *Turn, now time.Duration) {
 	l := s.ready.pop()
 	q, limit := l.queue, s.config.Batch
-	t.began, t.lane, t.firstLane, t.Length, t.Retries, t.LastError, t.full = now, l, l, 1, 0, "", false
+	t.began, t.lane, t.firstLane, t.Retries, t.LastError, t.full = now, l, l, 0, "", false
 	if f := l.failure; f != nil { // a batch is retried as it was
 		limit, t.Retries, t.LastError = f.messages, f.retries, f.lastError
 	} else if s.config.Rate > 0 {
@@ -99,7 +97,7 @@ func (s *Scheduler) reserve(t *Turn) {
 		s.ready.pop().busy = true
 		left -= t.reserveFrom(l, min(share, left))
 	}
-	t.Length, t.full = s.turnLength-left, left == 0
+	t.full = left == 0
 }
 
 func (t *Turn) reserveFrom(l *Lane, limit int) (n int) {
@@ -111,25 +109,25 @@ func (t *Turn) reserveFrom(l *Lane, limit int) (n int) {
 	return n
 }
 
-// Advance finishes the call's message and begins a call for the next reserved one. If there is none, it does nothing and returns false.
-func (t *Turn) Advance() bool {
-	if t.next == len(t.reserved) {
-		return false
+// Advance books so many calls as having succeeded, each of which was followed by one for the next reserved message.
+func (t *Turn) Advance(calls int) {
+	for calls > 0 {
+		r := &t.reserved[t.next]
+		n, first := min(calls, r.len()-t.started), r.at(t.started).Offset()
+		t.finish(t.Messages[0].Offset(), 1)
+		t.finish(first, n-1)
+		t.lane, t.Messages[0], calls = r.lane, r.at(t.started+n-1), calls-n
+		if t.started += n; t.started == r.len() {
+			t.next, t.started = t.next+1, 0
+		}
 	}
-	t.finish(t.Messages[0].Offset())
-	r := &t.reserved[t.next]
-	t.lane, t.Messages[0] = r.lane, r.at(t.started)
-	if t.started++; t.started == r.len() {
-		t.next, t.started = t.next+1, 0
-	}
-	return true
 }
 
-func (t *Turn) finish(offset int64) {
+func (t *Turn) finish(offset int64, messages int) {
 	if n := len(t.Finished); n > 0 && t.Finished[n-1].To == offset {
-		t.Finished[n-1].To++
+		t.Finished[n-1].To += int64(messages)
 	} else {
-		t.Finished.Add(mq.Range{From: offset, To: offset + 1})
+		t.Finished.Add(mq.Range{From: offset, To: offset + int64(messages)})
 	}
 }
 
@@ -222,7 +220,7 @@ func (s *Scheduler) Settle(t *Turn, outcome Outcome, now time.Duration) (parked 
 	}
 	for i := range tried {
 		if outcome.Results == nil || outcome.Results[i] != Failed {
-			t.finish(t.Messages[i].Offset())
+			t.finish(t.Messages[i].Offset(), 1)
 			finished++
 		}
 	}
