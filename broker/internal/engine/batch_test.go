@@ -191,3 +191,18 @@ func TestASelectorDoesNotReadABatchThatLacksItsTags(t *testing.T) {
 		require.Equal(t, read, result.Blocks.Count() == 10, tags)
 	}
 }
+
+func TestAPullEndsFarOnInTheLogUnlessItsQueueIsThin(t *testing.T) {
+	r := newRig(t)
+	for _, count := range []int{1, 50, 50} {
+		batch, _ := batchOf(0, count)
+		r.sendBatch(driver.SendRequest{TopicQueue: orders, Batch: batch})
+		for range 5 {
+			r.sendBatch(driver.SendRequest{TopicQueue: audit, Batch: driver.BatchOf(mq.Message{ID: "filler", Body: make([]byte, 1<<20)})})
+		}
+	}
+	for from, next := range map[int64]int64{0: 101, 1: 51} {
+		request := driver.PullRequest{TopicQueue: orders, Offset: from, MaxMessages: 1000, MaxBytes: 1 << 20}
+		require.Equal(t, next, got(r.Pull(t.Context(), request)).Next)
+	}
+}

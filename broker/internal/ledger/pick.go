@@ -14,8 +14,8 @@ import (
 	"github.com/fxmq/fxmq/broker/mq/driver"
 )
 
-// A pull ends after maxPullSpan bytes of the log, once it has minSpanned messages.
-// That keeps a topic's queues near each other, so that they share what is read from the disk.
+// A pull ends after maxPullSpan bytes of the log, which keeps a topic's queues near each other, so that they share what is
+// read from the disk. But a queue with fewer than minSpanned messages in that span is too thin to share, and goes on.
 const (
 	maxPullSpan = 4 << 20
 	minSpanned  = 32
@@ -36,6 +36,7 @@ type Pick struct {
 	// stretches are in order, and each record has at least one.
 	stretches       []stretch
 	messages, bytes int
+	thin            bool
 	// redelivered tell how often some of the messages have failed, which their records do not.
 	redelivered state.Deferrals
 }
@@ -123,8 +124,8 @@ func (p *Pick) add(ref store.Ref, s stretch) (reached int64) {
 		return s.From
 	}
 	if n == 0 || ref != p.refs[n-1] || s.From < p.stretches[len(p.stretches)-1].To {
-		tooFar := p.messages >= minSpanned && len(p.request.Only) == 0 && ref.Handle > p.refs[0].Handle+maxPullSpan
-		if tooFar || n > 0 && p.bytes+int(ref.Size) > p.request.MaxBytes {
+		far := n > 0 && len(p.request.Only) == 0 && ref.Handle > p.refs[0].Handle+maxPullSpan
+		if p.thin = p.thin || far && p.messages < minSpanned; far && !p.thin || n > 0 && p.bytes+int(ref.Size) > p.request.MaxBytes {
 			return s.From
 		}
 		p.refs, p.bytes = append(p.refs, ref), p.bytes+int(ref.Size)

@@ -10,6 +10,14 @@ const (
 	minQueueMessages = 64
 )
 
+// While calls are so quick that turns have grown to quickPullTurn, a pull may bring this much, however
+// small a queue's share is. Among a great many queues, the pulls would otherwise cost more than the calls.
+const (
+	quickPullTurn     = 32
+	quickPullMessages = 512
+	quickPullBytes    = 512 << 10
+)
+
 // MaxHeld is how many unfinished messages a queue may have when the order is by key, evicted ones included.
 const MaxHeld = 65_536
 
@@ -47,9 +55,12 @@ func (s *Scheduler) used(q *Queue) Size {
 	return Size{q.waiting, q.loaded.Bytes}
 }
 
-// Space is how much more of q fits in its window.
+// Space is how much more of q may be pulled, once it has demand.
 func (s *Scheduler) Space(q *Queue) Size {
 	space := s.window.Minus(s.used(q))
+	if s.turnLength >= quickPullTurn {
+		space = Size{max(space.Messages, quickPullMessages), max(space.Bytes, quickPullBytes)}
+	}
 	if s.config.Order == ByKey {
 		space.Messages = min(space.Messages, MaxHeld-q.waiting-q.inHand)
 	}
