@@ -115,16 +115,15 @@ func (a *app) flood(more func(sent int) bool, send func(n int, done func(templat
 	return sent, failure
 }
 
-func (s *fxmqSystem) prepareDrain(n int) (func() error, error) {
+func (s *fxmqSystem) prepareDrain(count *arrivals) (func() error, error) {
 	if err := s.close(); err != nil {
 		return nil, err
 	}
-	count := newArrivals(n)
 	sink := listen(func(_ context.Context, body []byte) error { return count.add(len(body) == len(s.body.bytes)) })
 	if s.body.order != nil {
 		sink = listen(func(_ context.Context, o order) error { return count.add(o.ID == s.body.order.ID) })
 	}
-	return func() (err error) { // the start counts, since listeners begin with it
+	return func() (err error) { // listeners begin with the app
 		if s.app, err = startApp(s.trial, nil, sink); err != nil {
 			return err
 		}
@@ -145,13 +144,16 @@ func (a *app) close() error { return a.fx.Stop(context.Background()) }
 
 // arrivals counts the messages that a consumer has seen.
 type arrivals struct {
+	expected int
+	// first is when the first one came. It may be read once all have.
+	first time.Time
 	left  atomic.Int64
 	wrong atomic.Int64
 	all   chan struct{}
 }
 
 func newArrivals(n int) *arrivals {
-	a := &arrivals{all: make(chan struct{})}
+	a := &arrivals{expected: n, all: make(chan struct{})}
 	a.left.Store(int64(n))
 	return a
 }
@@ -160,7 +162,11 @@ func (a *arrivals) add(right bool) error {
 	if !right {
 		a.wrong.Add(1)
 	}
-	if a.left.Add(-1) == 0 {
+	left := a.left.Add(-1)
+	if left == int64(a.expected-1) {
+		a.first = time.Now()
+	}
+	if left == 0 {
 		close(a.all)
 	}
 	return nil

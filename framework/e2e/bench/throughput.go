@@ -22,8 +22,8 @@ type sender interface {
 type system interface {
 	sender
 	// prepareDrain returns a function that consumes and acknowledges the topic,
-	// and fails unless it has exactly n whole messages.
-	prepareDrain(n int) (func() error, error)
+	// and fails unless it has exactly the whole messages that count expects.
+	prepareDrain(count *arrivals) (func() error, error)
 }
 
 // A peer is another broker's Go client.
@@ -45,10 +45,9 @@ func asSystem(open func(trial) (peer, error)) func(trial) (system, error) {
 	}
 }
 
-func (s peerSystem) prepareDrain(n int) (func() error, error) {
+func (s peerSystem) prepareDrain(count *arrivals) (func() error, error) {
 	return func() error {
-		count := newArrivals(n)
-		if err := s.consume(n, func(body []byte) { _ = count.add(s.body.matches(body)) }); err != nil {
+		if err := s.consume(count.expected, func(body []byte) { _ = count.add(s.body.matches(body)) }); err != nil {
 			return err
 		}
 		return count.wait()
@@ -102,24 +101,35 @@ func sendAndReadBack(s system, send func() (int, error)) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	readBack, err := s.prepareDrain(sent)
+	readBack, err := s.prepareDrain(newArrivals(sent))
 	if err != nil {
 		return nil, err
 	}
 	return rate, readBack()
 }
 
+// drain times from the first message, as the Java clients do, and gives the wait for that as a further figure.
 func drain(s system, b body) (figures, error) {
 	sent, err := s.sendAsync(upTo(b.backlog()))
 	if err != nil {
 		return nil, err
 	}
-	consume, err := s.prepareDrain(sent)
+	count := newArrivals(sent)
+	consume, err := s.prepareDrain(count)
 	if err != nil {
 		return nil, err
 	}
-	_, rate, err := timed(func() (int, error) { return sent, consume() })
-	return rate, err
+	var began, ended time.Time
+	_, rate, err := timed(func() (int, error) {
+		defer func() { ended = time.Now() }()
+		began = time.Now()
+		return sent, consume()
+	})
+	if err != nil {
+		return nil, err
+	}
+	rate[0].Value = float64(sent) / ended.Sub(count.first).Seconds()
+	return append(rate, figure{count.first.Sub(began).Seconds() * 1000, " ms to the first"}), nil
 }
 
 // inParallel has n goroutines call work until the trial's time is up, and counts the calls.
