@@ -40,7 +40,7 @@ func (s span) placeOf(position uint64) int64 { return s.end - int64(s.to-positio
 func (c *Tail) Resume(position uint64, partial []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var start int64
+	start := c.lap
 	if n := len(c.spans); n > 0 {
 		start = wholeBlocks(c.spans[n-1].end)
 	}
@@ -80,6 +80,8 @@ func (c *Tail) Advance(blocks []byte, n int) {
 	fitted := int64(len(blocks)) <= c.Size
 	if fitted {
 		last.to, last.end = to, last.end+int64(n)
+	} else { // what the ring has is no longer the newest
+		c.spans = nil
 	}
 	c.mu.Unlock()
 	if !fitted {

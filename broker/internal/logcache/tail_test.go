@@ -47,6 +47,7 @@ func TestATailGivesTheLogsBytesToItsWriterAndItsReaders(t *testing.T) {
 				log, file, ends = append(log, entry...), append(file, entry...), append(ends, len(log)+n)
 				_, held := tail.Append(nil, uint64(len(log)-n), n)
 				require.Equal(t, int64(len(blocks)) <= tail.Size, held, "seed %d, step %d", seed, step)
+				require.False(t, tail.Holds(uint64(len(log))-uint64(tail.Size)-1), "seed %d, step %d", seed, step)
 			}
 			require.False(t, tail.Holds(uint64(len(log))))
 			require.LessOrEqual(t, len(tail.spans), int(tail.Size/disk.BlockSize)+1)
