@@ -87,6 +87,20 @@ func TestReadsReturnWhatWasWritten(t *testing.T) {
 	}
 }
 
+func TestAChainIsTheSameWhetherOrNotItsRecordsAreRead(t *testing.T) {
+	source := rand.NewChaCha8([32]byte{})
+	random := rand.New(source)
+	for range 200 {
+		bodies := make([][]byte, random.IntN(6))
+		for i := range bodies {
+			bodies[i] = make([]byte, 1+random.IntN(10_000))
+			_, _ = source.Read(bodies[i]) // it never fails
+		}
+		seed, payload := random.Uint32(), payloadOf(bodies...)
+		require.Equal(t, disk.Checksum(seed, payload), checksumRecords(seed, payload))
+	}
+}
+
 func TestAnEntryThatRecoveryWouldRejectIsNotAppended(t *testing.T) {
 	l, err := openLog(disktest.New(), nil)
 	require.NoError(t, err)
