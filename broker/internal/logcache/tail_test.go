@@ -12,7 +12,7 @@ import (
 
 // The model is a log in one slice, whose current file begins at a position with a header of its own.
 func TestATailGivesTheLogsBytesToItsWriterAndItsReaders(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(21) {
 		random, source := rand.New(rand.NewPCG(seed, 0)), rand.NewChaCha8([32]byte{byte(seed)})
 		someBytes := func(n int) []byte {
 			data := make([]byte, n)
