@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// A chunk is read for a caller that needs this many of its records, or one part in this many of its bytes,
-	// which a full batch is.
+	// A chunk is read for a caller that needs this many of its records, or one part in this many of its bytes.
+	// For less, reading just those bytes is quicker.
 	worthRecords = 8
-	worthReading = 80
+	worthReading = 16
 
 	// Records are warmed about warmBytes at a time.
 	warmBytes = 32 << 10
