@@ -16,6 +16,9 @@ import (
 // BlockSize is the alignment that a file from [FS.OpenDirect] needs.
 const BlockSize = 4096
 
+// WholeBlocks rounds a length up to a multiple of [BlockSize].
+func WholeBlocks[T int | int64](n T) T { return (n + BlockSize - 1) / BlockSize * BlockSize }
+
 // TempSuffix ends the name of a file that [Replace] has not finished.
 const TempSuffix = ".tmp"
 

@@ -68,7 +68,7 @@ func (f *uncachedFile) load(at, length int64) error {
 		return io.EOF
 	}
 	f.data, f.offset = nil, at-at%BlockSize
-	size := int((min(at+length, f.size) - f.offset + BlockSize - 1) / BlockSize * BlockSize)
+	size := int(WholeBlocks(min(at+length, f.size) - f.offset))
 	if len(f.buf) < size {
 		f.buf = Aligned(size)
 	}

@@ -42,7 +42,7 @@ func (c *Tail) Resume(position uint64, partial []byte) {
 	defer c.mu.Unlock()
 	start := c.lap
 	if n := len(c.spans); n > 0 {
-		start = wholeBlocks(c.spans[n-1].end)
+		start = disk.WholeBlocks(c.spans[n-1].end)
 	}
 	c.spans = slices.DeleteFunc(c.spans, func(s span) bool { return s.from >= position })
 	if n := len(c.spans); n > 0 && c.spans[n-1].to > position {
@@ -59,7 +59,7 @@ func (c *Tail) Extend(n int) (blocks []byte) {
 	defer c.mu.Unlock()
 	last := c.spans[len(c.spans)-1]
 	start := last.end - last.end%disk.BlockSize
-	partial, size := c.ring[start-c.lap:last.end-c.lap], wholeBlocks(last.end+int64(n))-start
+	partial, size := c.ring[start-c.lap:last.end-c.lap], disk.WholeBlocks(last.end+int64(n))-start
 	if size > c.Size {
 		blocks = disk.Aligned(int(size))
 		copy(blocks, partial)
@@ -118,8 +118,6 @@ func (c *Tail) begin(position uint64, start int64, partial []byte) {
 	c.spans = slices.DeleteFunc(c.spans, func(s span) bool { return s.from == s.to })
 	c.spans = append(c.spans, span{position, position, start + int64(len(partial))})
 }
-
-func wholeBlocks(n int64) int64 { return (n + disk.BlockSize - 1) / disk.BlockSize * disk.BlockSize }
 
 // Holds reports whether the ring has the byte at a position.
 func (c *Tail) Holds(position uint64) bool {

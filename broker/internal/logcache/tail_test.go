@@ -37,7 +37,7 @@ func TestATailGivesTheLogsBytesToItsWriterAndItsReaders(t *testing.T) {
 			default:
 				entry, blocks := someBytes(n), tail.Extend(n)
 				require.Zero(t, uintptr(unsafe.Pointer(&blocks[0]))%disk.BlockSize)
-				require.EqualValues(t, wholeBlocks(int64(len(partial())+n)), len(blocks))
+				require.EqualValues(t, disk.WholeBlocks(int64(len(partial())+n)), len(blocks))
 				require.Equal(t, partial(), blocks[:len(partial())], "seed %d, step %d", seed, step)
 				clear(blocks[len(partial()):])
 				if copy(blocks[len(partial()):], entry); choice == 2 { // the write has failed

@@ -248,15 +248,13 @@ func (a *answer) deliverSome(ctx context.Context, c *claim) error {
 		return err
 	}
 	messages := result.Messages()
-	var read driver.Ranges
 	for i := range messages {
-		read.Add(only(messages[i].Offset)[0])
 		a.bytes += len(messages[i].Body)
 	}
 	if a.Pushed && a.bytes >= maxPushedBytes {
 		a.Max = min(a.Max, leastPushed)
 	}
-	expired := c.offsets.Within(driver.Ranges{{To: result.Next}}).Without(read)
+	expired := c.offsets.Within(driver.Ranges{{To: result.Next}}).Without(result.Blocks.Offsets())
 	a.mu.Lock()
 	a.skip(c.share, expired)
 	a.mu.Unlock()

@@ -15,8 +15,8 @@ import (
 func Open(dir disk.FS, options Options) (*Log, error) {
 	l := &Log{dir: dir, options: options}
 	l.chunks.Open = func(base uint64) (disk.File, error) { return dir.OpenDirect(segmentName(base, denseSuffix)) }
-	l.cache.Size = int64(roundUp(options.CacheSize))
-	l.chunks.Size = int64(roundUp(2 * options.CacheSize / logcache.ChunkCount))
+	l.cache.Size = int64(disk.WholeBlocks(options.CacheSize))
+	l.chunks.Size = int64(disk.WholeBlocks(2 * options.CacheSize / logcache.ChunkCount))
 	l.watermark.dir, l.watermark.flushed = dir, &l.flushed
 	names, err := dir.List()
 	if err != nil {

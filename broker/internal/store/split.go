@@ -175,7 +175,7 @@ func (s *segment) cutFile(dir disk.FS) (err error) {
 		at, footer := x.layout.Start(len(x.firsts)), x.layout.Footer(len(x.firsts), x.summary(s.end))
 		size = at + int64(len(footer))
 		partial := int(at % disk.BlockSize)
-		blocks := disk.Aligned(roundUp(partial + len(footer)))
+		blocks := disk.Aligned(disk.WholeBlocks(partial + len(footer)))
 		if err := s.readAt(dir, blocks[:partial], at-int64(partial)); err != nil {
 			return err
 		}

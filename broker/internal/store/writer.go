@@ -69,7 +69,7 @@ func (w *segmentWriter) write(previous Mark, term, flushed uint64, payload []byt
 	if end := start + int64(len(w.blocks)); end > w.extent {
 		w.extent = end
 		if max(len(payload), w.average) < zeroAheadBelow {
-			wanted := int64(max(roundUp(zeroAheadEntries*len(payload)), usualZeroAhead))
+			wanted := int64(max(disk.WholeBlocks(zeroAheadEntries*len(payload)), usualZeroAhead))
 			// The zeros only save time, so it does not matter if there is no room for them.
 			n, _ := w.file.WriteAt(disk.Zeros()[:min(max(end, minZeroAhead), wanted, maxZeroAhead)], end)
 			w.extent += int64(n)
@@ -89,5 +89,3 @@ func (w *segmentWriter) truncate() error {
 	w.extent = w.size
 	return w.file.Truncate(w.size)
 }
-
-func roundUp(n int) int { return (n + disk.BlockSize - 1) / disk.BlockSize * disk.BlockSize }

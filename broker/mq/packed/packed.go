@@ -83,8 +83,8 @@ func (r *Reader) Bytes() []byte { return Memory(r.Text()) }
 // Memory undoes [View]. Only if the text came from there may the result be changed.
 func Memory(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 
-// The functions below walk a string by position, which is quicker than a [Reader] where nothing is
-// read but lengths. After a fault they return a position beyond the string's end, and keep doing so.
+// The functions below walk a string by position, which is quicker than a [Reader].
+// After a fault they return a position beyond the string's end, and keep doing so.
 
 // CountAt returns the count or length at a position, and the next position.
 func CountAt(s string, at int) (n, next int) {
