@@ -48,7 +48,7 @@ func (r *replica) listen() (stop func(), err error) {
 
 func (t *transport) reaches(id uint64) bool { return t.mesh.HasListener(mesh.Control, t.subject(id)) }
 
-// hasAllLanes reports whether every lane to a member is open. They open one by one, at times seconds apart.
+// hasAllLanes reports whether every lane to a member is open. They open one by one.
 func (t *transport) hasAllLanes(m member) bool {
 	return t.reaches(m.ID) && t.mesh.HasListener(mesh.Log, t.subject(m.ID)) &&
 		t.mesh.Accepts(mesh.Clients, m.Name) && t.mesh.Accepts(mesh.Bulk, m.Name)

@@ -17,8 +17,16 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// lookInterval is how often the routes are looked at. A peer that is missing at two looks in a row is dialled anew.
-const lookInterval = 2 * time.Second
+const (
+	// lookInterval is how often the routes are looked at.
+	lookInterval = 250 * time.Millisecond
+	// redialLooks is how many looks in a row a peer may be missing before it is dialled anew.
+	redialLooks = 16
+	// Of two nodes, the one whose name sorts later dials first, and the other headStartLooks after it.
+	// If both dial at once, each may keep the connection that the other drops, and they are left with none.
+	headStartLooks = 2
+	resolveTimeout = 2 * time.Second
+)
 
 // routes are the NATS server's connections to its peers.
 //
@@ -30,15 +38,31 @@ type routes struct {
 	listen     *net.TCPAddr
 	secured    *tls.Config
 
-	// These are by the peer's name. dials tells each URL from the one before, which NATS then drops.
-	missed, dials map[string]int
-	causes        map[string]string
+	peers []*peer
+}
+
+// A peer is what the looks have found of another node.
+type peer struct {
+	name, address string
+	connected     bool
+	// missed counts the looks in a row at which a lane to it was closed.
+	missed int
+	// delay is the peer's head start, in looks.
+	delay int
+	// dials tells each URL from the one before, which NATS then drops. At zero NATS has none.
+	dials int
+	// cause is the last that was logged of why it is missing.
+	cause string
 }
 
 func newRoutes(options Options, listen *net.TCPAddr) (r *routes, err error) {
-	r = &routes{
-		Options: options, listen: listen, serverName: options.Name + "-" + rand.Text(), // a route to the previous process may linger
-		missed: map[string]int{}, dials: map[string]int{}, causes: map[string]string{},
+	r = &routes{Options: options, listen: listen, serverName: options.Name + "-" + rand.Text()} // a route to the previous process may linger
+	for name, address := range options.Peers {
+		p := &peer{name: name, address: address, dials: 1}
+		if name > options.Name {
+			p.delay, p.dials = headStartLooks, 0
+		}
+		r.peers = append(r.peers, p)
 	}
 	r.secured, err = secure(options.Secret)
 	return r, err
@@ -63,8 +87,10 @@ func (r *routes) settings() *server.Options {
 		settings.Users = append(settings.Users, &server.User{Username: account.Name, Password: account.Name, Account: account})
 		settings.Cluster.PinnedAccounts = append(settings.Cluster.PinnedAccounts, account.Name)
 	}
-	for name, address := range r.Peers {
-		settings.Routes = append(settings.Routes, &url.URL{Scheme: "nats-route", Host: address, Fragment: strconv.Itoa(r.dials[name])})
+	for _, p := range r.peers {
+		if p.dials > 0 {
+			settings.Routes = append(settings.Routes, &url.URL{Scheme: "nats-route", Host: p.address, Fragment: strconv.Itoa(p.dials)})
+		}
 	}
 	// A reload sorts the running server's lists in place, while its other goroutines read them.
 	slices.SortFunc(settings.Routes, func(a, b *url.URL) int { return cmp.Compare(a.String(), b.String()) })
@@ -90,14 +116,16 @@ func (r *routes) keepUp(s *server.Server, closed <-chan struct{}) {
 		if err := s.ReloadOptions(r.settings()); err != nil {
 			r.Logger.Error("cannot dial the missing nodes anew", "error", err)
 		}
-		for _, name := range overdue {
-			r.explain(ctx, name)
+		for _, p := range overdue {
+			if p.missed >= redialLooks {
+				r.explain(ctx, p)
+			}
 		}
 	}
 }
 
 // look returns the peers that are due to be dialled anew.
-func (r *routes) look(s *server.Server) (overdue []string) {
+func (r *routes) look(s *server.Server) (overdue []*peer) {
 	open := map[string]Lane{}
 	all, _ := s.Routez(nil) // which fails only for options
 	for _, route := range all.Routes {
@@ -105,15 +133,28 @@ func (r *routes) look(s *server.Server) (overdue []string) {
 			open[route.RemoteName[:i]]++
 		}
 	}
-	for name := range r.Peers {
-		if r.missed[name]++; open[name] >= lanes {
-			r.missed[name], r.causes[name] = 0, ""
-		} else if r.missed[name]%2 == 0 {
-			r.dials[name]++
-			overdue = append(overdue, name)
+	for _, p := range r.peers {
+		if open[p.name] < lanes {
+			if p.miss() {
+				overdue = append(overdue, p)
+			}
+		} else if !p.connected {
+			p.connected, p.missed, p.cause = true, 0, ""
+			r.Logger.Info("connected to a node", "peer", p.name)
 		}
 	}
 	return overdue
+}
+
+// miss takes note of a look at which the peer was missing, and reports whether to dial it.
+func (p *peer) miss() bool {
+	p.connected = false
+	p.missed++
+	due := p.missed%redialLooks == p.delay && (p.dials == 0 || p.missed >= redialLooks)
+	if due {
+		p.dials++
+	}
+	return due
 }
 
 // routePorts returns the ports at the far ends of the routes that have come through the gate.
@@ -128,10 +169,10 @@ func routePorts(s *server.Server) (ports []int) {
 }
 
 // explain logs what is wrong with a missing peer's address, unless that is what it said last.
-func (r *routes) explain(ctx context.Context, name string) {
-	resolving, cancel := context.WithTimeout(ctx, lookInterval)
+func (r *routes) explain(ctx context.Context, p *peer) {
+	resolving, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
-	host, port, _ := net.SplitHostPort(r.Peers[name]) // it has been checked
+	host, port, _ := net.SplitHostPort(p.address) // it has been checked
 	ips, err := net.DefaultResolver.LookupNetIP(resolving, "ip", host)
 	var cause string
 	if err != nil {
@@ -139,10 +180,10 @@ func (r *routes) explain(ctx context.Context, name string) {
 	} else {
 		cause = r.diagnose(ips, port)
 	}
-	if cause != "" && cause != r.causes[name] && ctx.Err() == nil {
-		r.Logger.Error("cannot connect to a node", "peer", name, "address", r.Peers[name], "cause", cause)
+	if cause != "" && cause != p.cause && ctx.Err() == nil {
+		r.Logger.Error("cannot connect to a node", "peer", p.name, "address", p.address, "cause", cause)
 	}
-	r.causes[name] = cause
+	p.cause = cause
 }
 
 // diagnose returns why a peer whose address resolves so is missing, or nothing if it may just be down.

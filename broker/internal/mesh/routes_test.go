@@ -78,7 +78,7 @@ func TestDiallingAMissingNodeAnewDisturbsNoOther(t *testing.T) {
 	a := open(t, "a", "secret", slog.New(slog.DiscardHandler))
 	own := newSignpost(t)
 	require.NoError(t, own.Close())
-	b := openWith(t, Options{Name: "b", Listen: own.Addr().String(), Secret: "secret", Logger: slog.New(slog.NewTextHandler(logged, nil)),
+	b := openWith(t, Options{Name: "b", Listen: own.Addr().String(), Secret: "secret", Logger: slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Peers: map[string]string{"a": a.gate.Addr().String(), "c": own.Addr().String()}})
 	conn := reaches(t, b, "a")
 	routeIDs := func() (ids []uint64) {
@@ -100,6 +100,26 @@ func TestDiallingAMissingNodeAnewDisturbsNoOther(t *testing.T) {
 	require.NoError(t, err)
 }
 
+func TestTwoNodesThatStartTogetherNeverDialAtOnce(t *testing.T) {
+	// dialsAt returns the looks at which a node dials a peer that stays missing.
+	dialsAt := func(name, peer string) (looks []int) {
+		r, err := newRoutes(Options{Name: name, Peers: map[string]string{peer: "127.0.0.1:1"}, Secret: "secret"}, new(net.TCPAddr))
+		require.NoError(t, err)
+		if len(r.settings().Routes) > 0 {
+			looks = append(looks, 0)
+		}
+		for look := 1; look <= 40; look++ {
+			if r.peers[0].miss() {
+				require.Len(t, r.settings().Routes, 1)
+				looks = append(looks, look)
+			}
+		}
+		return looks
+	}
+	assert.Equal(t, []int{0, 16, 32}, dialsAt("b", "a"))
+	assert.Equal(t, []int{2, 18, 34}, dialsAt("a", "b"))
+}
+
 func TestListeningOnLoopbackAmongOtherMachinesIsNamed(t *testing.T) {
 	r := &routes{Options: Options{Listen: "a.internal:6221"}, listen: net.TCPAddrFromAddrPort(netip.MustParseAddrPort("127.0.1.1:6221"))}
 	elsewhere, here := []netip.Addr{netip.MustParseAddr("192.0.2.2")}, []netip.Addr{netip.MustParseAddr("::ffff:127.0.0.1")}
@@ -112,7 +132,8 @@ func TestListeningOnLoopbackAmongOtherMachinesIsNamed(t *testing.T) {
 
 func TestAReloadHasNothingToSort(t *testing.T) {
 	peers := map[string]string{"a": "127.0.0.1:5", "b": "127.0.0.1:4", "c": "127.0.0.1:3", "d": "127.0.0.1:2", "e": "127.0.0.1:1"}
-	r := &routes{Options: Options{Peers: peers}, listen: new(net.TCPAddr)}
+	r, err := newRoutes(Options{Name: "f", Peers: peers, Secret: "secret"}, new(net.TCPAddr))
+	require.NoError(t, err)
 	settings := r.settings()
 	var urls, accounts, users []string
 	for _, route := range settings.Routes {

@@ -50,9 +50,16 @@ func newDiskRig(t *testing.T, sizes ledger.Sizes) *diskRig {
 	return r
 }
 
-// boot starts some nodes, and waits until they are ready.
+// boot starts some nodes, and waits until they are ready and connected to each other, so that any of them could lead.
 func (r *diskRig) boot(names ...string) {
+	before := len(r.logged())
 	r.launch(names...)
+	for _, name := range names {
+		for _, peer := range names {
+			line := `msg="connected to a node" node=` + name + " peer=" + peer
+			r.Eventually(func() bool { return name == peer || strings.Contains(r.logged()[before:], line) }, patience, 10*time.Millisecond, line)
+		}
+	}
 	r.Eventually(func() bool {
 		return !slices.ContainsFunc(names, func(name string) bool { return r.nodes[name].Ready(r.t.Context()) != nil })
 	}, patience, 10*time.Millisecond)
