@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/fxmq/fxmq/broker/internal/native"
+	"github.com/fxmq/fxmq/broker/internal/nonblocking"
 	"github.com/fxmq/fxmq/broker/internal/rocketmq"
 	"github.com/fxmq/fxmq/broker/internal/wire"
 	"github.com/fxmq/fxmq/broker/mq"
@@ -77,11 +78,10 @@ func New(config Config) *Conn {
 	return &Conn{Conn: client, dialer: d, client: client}
 }
 
-func (c Config) dial(ctx context.Context, address string) (conn net.Conn, err error) {
-	if c.TLS != nil {
-		conn, err = (&tls.Dialer{Config: c.TLS}).DialContext(ctx, "tcp", address)
-	} else {
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
+func (c Config) dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if conn = nonblocking.Wrap(conn); err == nil && c.TLS != nil {
+		conn, err = secure(ctx, conn, c.TLS.Clone(), address)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return nil, fmt.Errorf("%s: %w", address, err)
@@ -89,6 +89,18 @@ func (c Config) dial(ctx context.Context, address string) (conn net.Conn, err er
 		return nil, fmt.Errorf("%w: %w", mq.ErrUnreachable, err)
 	}
 	return conn, nil
+}
+
+// secure begins TLS on a connection, and closes it if that fails.
+func secure(ctx context.Context, conn net.Conn, config *tls.Config, address string) (net.Conn, error) {
+	host, _, _ := net.SplitHostPort(address) // it has been dialled
+	config.ServerName = cmp.Or(config.ServerName, host)
+	secured := tls.Client(conn, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = conn.Close() // the handshake's error says more
+		return nil, err
+	}
+	return secured, nil
 }
 
 // Start waits until a name server answers, or until ctx ends or the timeout

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fxmq/fxmq/broker/internal/nonblocking"
 	"github.com/fxmq/fxmq/broker/mq/loglimit"
 )
 
@@ -37,7 +38,7 @@ func (r *Room) Accept(listener net.Listener, complaints *loglimit.Logger, adopt 
 		case err != nil: // such as too many open files
 			complaints.Warn("cannot accept a connection", "port", listener.Addr(), "error", err)
 			time.Sleep(acceptPause)
-		case !adopt(socket):
+		case !adopt(nonblocking.Wrap(socket)):
 			complaints.Warn("refused a connection: there are too many", "port", listener.Addr(), "client", socket.RemoteAddr(), "limit", r.limit)
 			_ = socket.Close()
 		}

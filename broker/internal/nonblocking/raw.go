@@ -1,0 +1,85 @@
+//go:build linux && !race
+
+package nonblocking
+
+import (
+	"cmp"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+// Wrap returns a connection that behaves as conn does, and takes less processor time if that is a TCP connection.
+func Wrap(conn net.Conn) net.Conn {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		if socket, err := tcp.SyscallConn(); err == nil {
+			return &rawConn{conn, socket}
+		}
+	}
+	return conn
+}
+
+type rawConn struct {
+	net.Conn
+	socket syscall.RawConn
+}
+
+func (c *rawConn) Read(p []byte) (n int, _ error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	var errno syscall.Errno
+	err := c.socket.Read(func(fd uintptr) (done bool) {
+		n, errno = transfer(syscall.SYS_READ, fd, p)
+		return errno != syscall.EAGAIN
+	})
+	if err = cmp.Or(err, c.failure("read", errno)); err == nil && n == 0 {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (c *rawConn) Write(p []byte) (written int, _ error) {
+	var errno syscall.Errno
+	err := c.socket.Write(func(fd uintptr) (done bool) {
+		var n int
+		for errno = 0; errno == 0 && written < len(p); written += n {
+			n, errno = transfer(syscall.SYS_WRITE, fd, p[written:])
+		}
+		return errno != syscall.EAGAIN
+	})
+	return written, cmp.Or(err, c.failure("write", errno))
+}
+
+// failure returns the error that package net would, or nil.
+func (c *rawConn) failure(op string, errno syscall.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
+}
+
+// The monitor thread also preempts goroutines. It sleeps while the program is idle, until the next timer or ordinary
+// system call. So calls are raw only for monitorPeriod after an ordinary one, and a timer marks the end of that.
+const monitorPeriod = 10 * time.Millisecond
+
+var monitored atomic.Bool
+
+// transfer reads or writes once.
+func transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {
+	var n uintptr
+	errno := syscall.EINTR
+	for errno == syscall.EINTR {
+		if monitored.Load() || monitored.Swap(true) {
+			n, _, errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+		} else {
+			time.AfterFunc(monitorPeriod, func() { monitored.Store(false) })
+			n, _, errno = syscall.Syscall(call, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+		}
+	}
+	return max(0, int(n)), errno
+}
