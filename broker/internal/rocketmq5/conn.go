@@ -31,6 +31,7 @@ type conn struct {
 	origin  grpcport.Origin
 	session *service.Session
 	memory  *rpc.Memory
+	sends   gatherer
 	end     context.CancelFunc
 	// stranger closes the connection, unless a call is signed in time.
 	stranger *time.Timer

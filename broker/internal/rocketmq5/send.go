@@ -39,9 +39,7 @@ func (c *call) send(r *schema.SendMessageRequest) (err error) {
 			return err
 		}
 	}
-	if !c.caller.Send(p.requests, p) {
-		return mq.ErrClosed
-	}
+	c.conn.sends.add(p)
 	return errPending
 }
 
@@ -58,8 +56,8 @@ type outcome struct {
 	err error
 }
 
-// Sent implements [service.SendWaiter].
-func (p *pendingSend) Sent(receipts [][]driver.Receipt, errs []error) {
+// sent must not block.
+func (p *pendingSend) sent(receipts [][]driver.Receipt, errs []error) {
 	for i, err := range errs {
 		p.outcomes = append(p.outcomes, outcome{receipts[i][0], err})
 	}

@@ -83,6 +83,7 @@ type Conn struct {
 	// work wakes the writer, and room those who wait for a window or for the output to shrink.
 	work, room sync.Cond
 	lending
+	pings
 	timers
 }
 

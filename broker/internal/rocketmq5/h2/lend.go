@@ -28,6 +28,10 @@ type lending struct {
 	reader, writer role
 	// resumed are the steps that wait for the writer.
 	resumed []step
+	// holds counts the calls of [Conn.Together] that are under way.
+	holds int
+	// gathered waits for the reader to catch up, unless it is zero.
+	gathered step
 	// overdue calls dispatchAll, and is running if watched is set.
 	overdue *time.Timer
 	watched bool
@@ -90,7 +94,10 @@ func (c *Conn) dispatchAll() {
 	for _, s := range c.resumed {
 		go s.protected()
 	}
-	c.resumed = nil
+	if c.resumed = nil; c.gathered.run != nil {
+		go c.takeGathered().protected()
+	}
+	c.answerHeldPing()
 	for _, r := range []*role{&c.reader, &c.writer} {
 		if r.borrower != nil {
 			r.replace()
@@ -130,8 +137,39 @@ func (s *Stream) Resume(next func()) {
 		return
 	}
 	c.resumed = append(c.resumed, step{s, next})
-	c.watchLoans()
+	if c.watchLoans(); c.holds == 0 {
+		c.work.Signal()
+	}
+}
+
+// Together wakes the writer only once for the streams that resume resumes. It would otherwise overtake that, and write each answer by itself.
+func (c *Conn) Together(resume func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.holds++
+	c.unlocked(resume)
+	c.holds--
 	c.work.Signal()
+}
+
+// Gather has submit called once the requests that have come together with this one have been read too. It replaces
+// a function that has not been called yet. A handler that does not run on the reader has no such company, and calls it at once.
+func (s *Stream) Gather(submit func()) {
+	c := s.conn
+	c.mu.Lock()
+	onReader := c.reader.borrower == s
+	if onReader {
+		c.gathered = step{s, submit}
+	}
+	c.mu.Unlock()
+	if !onReader {
+		submit()
+	}
+}
+
+func (c *Conn) takeGathered() (gathered step) {
+	gathered, c.gathered = c.gathered, step{}
+	return gathered
 }
 
 // Context ends with the stream. It costs nothing until it is used, and whoever asks for its channel is detached.

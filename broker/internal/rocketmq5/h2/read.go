@@ -64,7 +64,10 @@ func (c *Conn) receive(frame http2.Frame, err error) bool {
 		c.stopReading(err)
 		return false
 	}
-	return fed == nil || fed.handler == nil || c.lend(&c.reader, fed.start())
+	if fed != nil && fed.handler != nil && !c.lend(&c.reader, fed.start()) {
+		return false
+	}
+	return c.gathered.run == nil || c.input.Buffered() > 0 || c.lend(&c.reader, c.takeGathered())
 }
 
 // stopReading tells a client that has broken the protocol how, before the connection ends.
@@ -100,9 +103,7 @@ func (c *Conn) handle(frame http2.Frame) (fed *Stream, err error) {
 	case *http2.SettingsFrame:
 		err = c.onSettings(f)
 	case *http2.PingFrame:
-		if !f.IsAck() {
-			_ = c.queue().WritePing(true, f.Data)
-		}
+		c.onPing(f)
 	case *http2.GoAwayFrame:
 		c.leave()
 	case *http2.PushPromiseFrame:

@@ -10,7 +10,6 @@ const linger = time.Second
 
 var (
 	errNoGreeting = errors.New("the client has not begun HTTP/2 in time")
-	errSilent     = errors.New("the client has not answered a ping")
 	errStalled    = errors.New("the client does not read")
 )
 
@@ -28,7 +27,6 @@ type Timeouts struct {
 
 type timers struct {
 	greeting, idle, silence, stall, lingering *time.Timer
-	pinged                                    bool
 }
 
 func (c *Conn) startTimers() {
@@ -61,21 +59,6 @@ func (c *Conn) stopTimers() {
 			t.Stop()
 		}
 	}
-}
-
-func (c *Conn) noteFrame() {
-	c.pinged = false
-	c.silence.Reset(c.options.Silence)
-}
-
-func (c *Conn) ping() {
-	if c.pinged || !c.greeted {
-		c.close(errSilent)
-		return
-	}
-	c.pinged = true
-	c.silence.Reset(c.options.Silence)
-	_ = c.queue().WritePing(false, [8]byte{})
 }
 
 func (c *Conn) closeSoon() {

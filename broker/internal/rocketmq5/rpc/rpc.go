@@ -98,6 +98,9 @@ func (c *Call) Detach() { c.stream.Detach() }
 // Resume is [h2.Stream.Resume].
 func (c *Call) Resume(next func()) { c.stream.Resume(next) }
 
+// Gather is [h2.Stream.Gather].
+func (c *Call) Gather(submit func()) { c.stream.Gather(submit) }
+
 // CloseRead is [h2.Stream.CloseRead].
 func (c *Call) CloseRead() { c.stream.CloseRead() }
 
