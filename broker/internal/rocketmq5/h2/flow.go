@@ -27,9 +27,20 @@ func (f *inflow) take(bytes int) bool {
 // The client is told once they are many, or more than it has left.
 func (c *Conn) free(f *inflow, stream uint32, bytes int) {
 	if f.owed += bytes; f.owed > min(f.size/4, f.left) {
-		_ = c.queue().WriteWindowUpdate(stream, uint32(f.owed))
-		f.left, f.owed = f.left+f.owed, 0
+		c.pay(f, stream)
 	}
+}
+
+// payEarly is for a write that is about to be made anyway, and mostly spares the connection's update a write of its own.
+func (c *Conn) payEarly() {
+	if c.inflow.owed > Window/8 && c.violation == nil {
+		c.pay(&c.inflow, 0)
+	}
+}
+
+func (c *Conn) pay(f *inflow, stream uint32) {
+	_ = c.queue().WriteWindowUpdate(stream, uint32(f.owed))
+	f.left, f.owed = f.left+f.owed, 0
 }
 
 // free gives bytes back to the connection's window, and to the stream's if more is wanted on it.

@@ -1,6 +1,7 @@
 package h2_test
 
 import (
+	"bytes"
 	"context"
 	"testing"
 	"testing/synctest"
@@ -110,4 +111,75 @@ func TestAPanicResetsOnlyItsStream(t *testing.T) {
 			}
 		})
 	}
+}
+
+// gather has each handler tell, once it is submitted, how many had started by then.
+func (c *client) gather() (submitted <-chan int) {
+	counts := make(chan int, maxStreams)
+	c.handle = func(s *h2.Stream) {
+		c.started <- s
+		s.Gather(func() { counts <- len(c.started) })
+	}
+	return counts
+}
+
+// inOneWrite sends all the frames of write together, and some further bytes.
+func (c *client) inOneWrite(write func(), more ...byte) {
+	var frames bytes.Buffer
+	direct := c.Framer
+	c.Framer = http2.NewFramer(&frames, nil)
+	write()
+	c.Framer = direct
+	got(c.socket.Write(append(frames.Bytes(), more...)))
+}
+
+func TestRequestsThatComeTogetherAreSubmittedOnce(t *testing.T) {
+	for name, test := range map[string]struct {
+		more  []byte
+		delay time.Duration
+	}{"at once": {nil, 0}, "though half a frame follows": {[]byte{0, 0}, h2.MaxLoan}} {
+		t.Run(name, func(t *testing.T) {
+			inVirtualTime(t, func(c *client) {
+				submitted := c.gather()
+				c.greet().inOneWrite(func() { _, _, _ = c.open(true), c.open(true), c.open(true) }, test.more...)
+				c.takes(test.delay, func() { c.Equal(3, <-submitted) })
+				time.Sleep(2 * h2.MaxLoan)
+				c.Empty(submitted)
+			})
+		})
+	}
+}
+
+func TestAGatheredRequestIsSubmittedWhenItsConnectionEnds(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		submitted := c.gather()
+		c.greet().inOneWrite(func() { c.open(true) }, 0)
+		c.NoError(c.socket.Close())
+		c.takes(0, func() { c.Equal(1, <-submitted) })
+	})
+}
+
+func TestADetachedHandlerSubmitsItself(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		_, s := c.greet().start(true)
+		synctest.Wait()
+		var submitted bool
+		s.Gather(func() { submitted = true })
+		c.True(submitted)
+	})
+}
+
+func TestStreamsThatAreResumedTogetherShareAWrite(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		_, first := c.greet().start(true)
+		_, second := c.start(true)
+		c.server.Together(func() {
+			for _, s := range []*h2.Stream{first, second} {
+				synctest.Wait()
+				s.Resume(func() { s.End(nil) })
+			}
+		})
+		const end = 9
+		c.takes(0, func() { c.Equal(2*end, got(c.socket.Read(make([]byte, 1000)))) })
+	})
 }

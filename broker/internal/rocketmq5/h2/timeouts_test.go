@@ -87,3 +87,19 @@ func TestAHangUpIsNotTheEndOfARequest(t *testing.T) {
 	c.Error(err)
 	c.NotErrorIs(err, io.EOF)
 }
+
+func TestAClientThatKeepsPingingIsSlowedAndGetsEveryAnswer(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		c.greet()
+		for range 100 {
+			c.takes(0, c.sync)
+		}
+		c.takes(h2.MaxLoan, c.sync)
+		c.inOneWrite(func() {
+			c.NoError(c.WritePing(false, [8]byte{1}))
+			c.NoError(c.WritePing(false, [8]byte{2}))
+		})
+		c.takes(0, func() { c.Equal([8]byte{1}, next[*http2.PingFrame](c).Data) })
+		c.takes(h2.MaxLoan, func() { c.Equal([8]byte{2}, next[*http2.PingFrame](c).Data) })
+	})
+}

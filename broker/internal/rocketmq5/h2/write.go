@@ -78,6 +78,7 @@ func (c *Conn) write() {
 }
 
 func (c *Conn) flush() {
+	c.payEarly()
 	frames := c.out.queued
 	c.out.queued = nil
 	c.room.Broadcast()
