@@ -53,11 +53,11 @@ func (g *sendGroup) submit() {
 	for _, p := range g.sends {
 		requests = append(requests, p.requests...)
 	}
-	if g.sends[0].caller.Send(requests, g) {
-		return
-	}
+	taken := g.sends[0].caller.Send(requests, g)
 	for _, p := range g.sends {
-		p.Resume(func() { p.finish(mq.ErrClosed) })
+		if shortBatches.Put(p.memory); !taken {
+			p.Resume(func() { p.finish(mq.ErrClosed) })
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -22,8 +23,10 @@ import (
 	"github.com/fxmq/fxmq/broker/mq/driver"
 )
 
-// usualProperties is enough for most messages, whose batch then need not grow.
-const usualProperties = 96
+// A shortBatch holds a short call's messages until the broker has copied them.
+type shortBatch [2 << 10]byte
+
+var shortBatches = sync.Pool{New: func() any { return new(shortBatch) }}
 
 // send stores each message with an outcome of its own, or none if one is not well-formed.
 func (c *call) send(r *schema.SendMessageRequest) (err error) {
@@ -33,11 +36,13 @@ func (c *call) send(r *schema.SendMessageRequest) (err error) {
 	if err := c.inflate(r.Messages); err != nil {
 		return err
 	}
-	p := &pendingSend{call: c, messages: r.Messages, requests: make([]driver.SendRequest, len(r.Messages))}
+	p := &pendingSend{call: c, messages: r.Messages, requests: make([]driver.SendRequest, len(r.Messages)), memory: shortBatches.Get().(*shortBatch)}
+	packed := p.memory[:0]
 	for i, m := range r.Messages {
-		if p.requests[i], err = c.prepare(m); err != nil {
+		if p.requests[i], err = c.prepare(m, packed[len(packed):]); err != nil {
 			return err
 		}
+		packed = p.requests[i].Batch.Bytes
 	}
 	c.conn.sends.add(p)
 	return errPending
@@ -48,6 +53,7 @@ type pendingSend struct {
 	*call
 	messages []*schema.Message
 	requests []driver.SendRequest
+	memory   *shortBatch
 	outcomes []outcome
 }
 
@@ -115,8 +121,9 @@ func gunzip(compressed []byte, limit int) (plain []byte, err error) {
 	return plain, nil
 }
 
-// prepare picks the queue itself. A transaction's checker is named for its topic, as the protocol has no producer groups.
-func (c *call) prepare(m *schema.Message) (send driver.SendRequest, err error) {
+// prepare appends the message to room, and picks the queue itself.
+// A transaction's checker is named for its topic, as the protocol has no producer groups.
+func (c *call) prepare(m *schema.Message, room []byte) (send driver.SendRequest, err error) {
 	p := m.SystemProperties
 	if err := cmp.Or(c.caller.MayPublish(m.Topic.GetName()), checkKind(p)); err != nil {
 		return send, err
@@ -141,7 +148,7 @@ func (c *call) prepare(m *schema.Message) (send driver.SendRequest, err error) {
 			maps.Copy(message.Headers, m.UserProperties)
 		}
 	}
-	send.Topic, send.Batch.Bytes = message.Topic, make([]byte, 0, usualProperties+len(m.Body))
+	send.Topic, send.Batch.Bytes = message.Topic, room
 	send.Batch.Add(&message)
 	if err := send.Check(); err != nil { // before the topic is created
 		return send, err

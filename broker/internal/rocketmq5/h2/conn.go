@@ -61,9 +61,10 @@ type Conn struct {
 	options Options
 	socket  io.Writer
 	closed  chan struct{}
-	// input and frames are the reader's own.
-	input  *bufio.Reader
-	frames *http2.Framer
+	// input, frames and headers are the reader's own.
+	input   *bufio.Reader
+	frames  *http2.Framer
+	headers headerReader
 
 	// mu guards the rest, and the streams.
 	mu      sync.Mutex
@@ -94,9 +95,9 @@ func NewConn(socket io.ReadWriter, options Options) *Conn {
 		streams: map[uint32]*Stream{}, inflow: newInflow(Window), sendWindow: defaultWindow, initialSendWindow: defaultWindow,
 	}
 	c.frames = http2.NewFramer(nil, c.input)
-	c.frames.ReadMetaHeaders, c.frames.MaxHeaderListSize = hpack.NewDecoder(defaultTableSize, nil), MaxHeaderBytes
 	c.frames.SetMaxReadFrameSize(MaxFrameSize)
 	c.frames.SetReuseFrames()
+	c.headers.init()
 	c.out.init()
 	c.work.L, c.room.L = &c.mu, &c.mu
 	c.reader.loop, c.writer.loop = c.read, c.write

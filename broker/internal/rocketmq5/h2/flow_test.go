@@ -60,6 +60,19 @@ func TestARequestsWindowReturnsOnlyAsItIsReadAndInBatches(t *testing.T) {
 	c.wantUpdate(id, 1000+h2.StreamWindow/2)
 }
 
+func TestTheConnectionsWindowReturnsEarlyWithAnAnswer(t *testing.T) {
+	const size = h2.Window/8 + 1
+	c := connect(t)
+	id, s := c.start(false)
+	c.upload(id, size)
+	c.NoError(c.WriteData(id, true, nil))
+	c.sync()
+	c.NoError(s.ReadFull(make([]byte, size), never))
+	c.NoError(<-respond(s, 1, never))
+	next[*http2.DataFrame](c)
+	c.wantUpdate(0, size)
+}
+
 func TestTheLastOfAWindowIsNotHeldBack(t *testing.T) {
 	c := connect(t)
 	for _, size := range []int{h2.StreamWindow, h2.StreamWindow - 10} {

@@ -53,16 +53,18 @@ func (c *Conn) receive(frame http2.Frame, err error) bool {
 	if c.err != nil {
 		return false
 	}
-	c.noteFrame()
 	var fed *Stream
 	if err == nil {
 		fed, err = c.handle(frame)
-	} else if malformed, is := errors.AsType[http2.StreamError](err); is {
-		err = c.onMalformed(malformed)
+	} else if malformed, is := errors.AsType[http2.StreamError](err); is { // it may have held a header, to which later ones could refer
+		err = http2.ConnectionError(malformed.Code)
 	}
 	if err != nil {
 		c.stopReading(err)
 		return false
+	}
+	if !c.headers.unfinished {
+		c.noteFrame()
 	}
 	if fed != nil && fed.handler != nil && !c.lend(&c.reader, fed.start()) {
 		return false
@@ -92,8 +94,11 @@ func (c *Conn) handle(frame http2.Frame) (fed *Stream, err error) {
 		return nil, errProtocol
 	}
 	switch f := frame.(type) {
-	case *http2.MetaHeadersFrame:
-		return c.onHeaders(f)
+	case *http2.HeadersFrame:
+		c.headers.begin(f)
+		return c.onFragment(f)
+	case *http2.ContinuationFrame:
+		return c.onFragment(f)
 	case *http2.DataFrame:
 		return c.onData(f)
 	case *http2.WindowUpdateFrame:
@@ -132,46 +137,45 @@ func (c *Conn) see(id uint32) error {
 	return nil
 }
 
-// onMalformed refuses a new stream whose header has an invalid field, which is the only error with a cause.
-// After another, a header may not have been decoded, and later ones could refer to it.
-func (c *Conn) onMalformed(e http2.StreamError) error {
-	if e.Cause == nil || !c.greeted || c.see(e.StreamID) != nil {
-		return http2.ConnectionError(e.Code)
-	}
-	_ = c.queue().WriteRSTStream(e.StreamID, e.Code)
-	return nil
-}
-
-func (c *Conn) onHeaders(f *http2.MetaHeadersFrame) (fed *Stream, _ error) {
-	if s := c.streams[f.StreamID]; s != nil { // so these are trailers, which mean nothing to gRPC
-		switch {
-		case s.requestEnded:
-			s.reset(http2.ErrCodeStreamClosed)
-		case !f.StreamEnded():
-			s.reset(http2.ErrCodeProtocol)
-		default:
-			s.endRequest()
-		}
-		return s, nil
-	}
-	if err := c.see(f.StreamID); err != nil {
+func (c *Conn) onFragment(f fragment) (fed *Stream, _ error) {
+	if err := c.headers.decode(f); err != nil || c.headers.unfinished {
 		return nil, err
 	}
-	if c.leaving || len(c.streams) >= c.options.MaxStreams {
-		_ = c.queue().WriteRSTStream(f.StreamID, http2.ErrCodeRefusedStream)
-		return nil, nil
+	h := &c.headers.header
+	s := c.streams[h.stream]
+	switch { // on an open stream these are trailers, which mean nothing to gRPC
+	case s == nil:
+		return c.onRequest(h)
+	case s.requestEnded:
+		s.reset(http2.ErrCodeStreamClosed)
+	case !h.last || h.malformed:
+		s.reset(http2.ErrCodeProtocol)
+	default:
+		s.endRequest()
 	}
-	s := &Stream{conn: c, id: f.StreamID, inflow: newInflow(StreamWindow)}
+	return s, nil
+}
+
+func (c *Conn) onRequest(h *header) (fed *Stream, _ error) {
+	switch err := c.see(h.stream); {
+	case err != nil:
+		return nil, err
+	case h.malformed:
+		return nil, c.queue().WriteRSTStream(h.stream, http2.ErrCodeProtocol)
+	case c.leaving || len(c.streams) >= c.options.MaxStreams:
+		return nil, c.queue().WriteRSTStream(h.stream, http2.ErrCodeRefusedStream)
+	}
+	s := &Stream{conn: c, id: h.stream, inflow: newInflow(StreamWindow)}
 	s.arrived.L = &c.mu
 	c.streams[s.id], c.lastAccepted = s, s.id
-	if f.StreamEnded() {
+	if h.last {
 		s.endRequest()
 		fed = s
 	}
-	if f.Truncated {
+	if h.tooLarge() {
 		s.end(headerTooLarge)
 	} else {
-		s.handler = c.options.Open(s, f.Fields)
+		s.handler = c.options.Open(s, h.fields)
 		c.watchLoans()
 	}
 	return fed, nil

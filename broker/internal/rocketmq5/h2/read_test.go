@@ -93,6 +93,7 @@ func TestAFaultWithinAStreamResetsOnlyThat(t *testing.T) {
 		"data after the end":       {true, func(c *client, id uint32) { c.upload(id, 1) }, http2.ErrCodeStreamClosed},
 		"trailers after the end":   {true, func(c *client, id uint32) { c.writeHeader(id, true, trailers...) }, http2.ErrCodeStreamClosed},
 		"trailers without the end": {false, func(c *client, id uint32) { c.writeHeader(id, false, trailers...) }, http2.ErrCodeProtocol},
+		"malformed trailers":       {false, func(c *client, id uint32) { c.writeHeader(id, true, h2.Field{Name: "Upper"}) }, http2.ErrCodeProtocol},
 		"too large a window":       {true, func(c *client, id uint32) { c.NoError(c.WriteWindowUpdate(id, math.MaxInt32)) }, http2.ErrCodeFlowControl},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -148,9 +149,14 @@ func TestAHeaderMayComeInPiecesUpToItsLimit(t *testing.T) {
 	c.True(refusal.StreamEnded())
 	c.wantReset(id, http2.ErrCodeNo)
 
-	id = c.open(false, h2.Field{Name: "broken", Value: "a\nb"})
-	c.wantReset(id, http2.ErrCodeProtocol)
-	c.upload(id, 1)
+	for _, malformed := range [][]h2.Field{
+		{{Name: "broken", Value: "a\nb"}}, {{Name: "Upper"}}, {{Name: "two words"}}, {{Name: ""}},
+		{{Name: ":path"}}, {{Name: ":status"}}, {{Name: "plain"}, {Name: ":scheme"}},
+	} {
+		id = c.open(false, malformed...)
+		c.wantReset(id, http2.ErrCodeProtocol)
+		c.upload(id, 1)
+	}
 	c.open(true, repeated)
 	c.Equal(repeated, (<-c.headers)[2], "both ends still have the same table")
 }
