@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/fxmq/fxmq/broker/internal/native"
-	"github.com/fxmq/fxmq/broker/internal/nonblocking"
 	"github.com/fxmq/fxmq/broker/internal/rocketmq"
+	"github.com/fxmq/fxmq/broker/internal/tcp"
 	"github.com/fxmq/fxmq/broker/internal/wire"
 	"github.com/fxmq/fxmq/broker/mq"
 )
@@ -80,7 +80,7 @@ func New(config Config) *Conn {
 
 func (c Config) dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if conn = nonblocking.Wrap(conn); err == nil && c.TLS != nil {
+	if conn = tcp.Tune(conn); err == nil && c.TLS != nil {
 		conn, err = secure(ctx, conn, c.TLS.Clone(), address)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fxmq/fxmq/broker/internal/nonblocking"
+	"github.com/fxmq/fxmq/broker/internal/tcp"
 	"github.com/fxmq/fxmq/broker/mq/loglimit"
 )
 
@@ -38,7 +38,7 @@ func (r *Room) Accept(listener net.Listener, complaints *loglimit.Logger, adopt 
 		case err != nil: // such as too many open files
 			complaints.Warn("cannot accept a connection", "port", listener.Addr(), "error", err)
 			time.Sleep(acceptPause)
-		case !adopt(nonblocking.Wrap(socket)):
+		case !adopt(tcp.Tune(socket)):
 			complaints.Warn("refused a connection: there are too many", "port", listener.Addr(), "client", socket.RemoteAddr(), "limit", r.limit)
 			_ = socket.Close()
 		}

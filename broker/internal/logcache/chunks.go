@@ -12,8 +12,8 @@ const (
 	ChunkCount = 16
 	// chunksTogether share an allocation, which is then large enough for huge pages.
 	chunksTogether = ChunkCount / 2
-	// chunksAhead is how many chunks are read before they are asked for.
-	chunksAhead = 3
+	// chunksAhead is how many chunks are read before they are asked for. A pull spans as many, and a queue's next one mostly finds them all.
+	chunksAhead = 4
 	// directReads of one chunk allow for a second pass, as by another group, a reset or a migration.
 	directReads = 2
 	// rememberedChunks bounds the list of those that have been read.

@@ -40,6 +40,10 @@ func (s span) placeOf(position uint64) int64 { return s.end - int64(s.to-positio
 func (c *Tail) Resume(position uint64, partial []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.resume(position, partial)
+}
+
+func (c *Tail) resume(position uint64, partial []byte) {
 	start := c.lap
 	if n := len(c.spans); n > 0 {
 		start = disk.WholeBlocks(c.spans[n-1].end)
@@ -75,18 +79,15 @@ func (c *Tail) Extend(n int) (blocks []byte) {
 // Advance accepts the n bytes for which [Tail.Extend] has returned these blocks.
 func (c *Tail) Advance(blocks []byte, n int) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	last := &c.spans[len(c.spans)-1]
 	to, used := last.to+uint64(n), last.end%disk.BlockSize+int64(n)
-	fitted := int64(len(blocks)) <= c.Size
-	if fitted {
+	if int64(len(blocks)) <= c.Size {
 		last.to, last.end = to, last.end+int64(n)
-	} else { // what the ring has is no longer the newest
-		c.spans = nil
+		return
 	}
-	c.mu.Unlock()
-	if !fitted {
-		c.Resume(to, blocks[used-used%disk.BlockSize:used])
-	}
+	c.spans = nil // what the ring has is no longer the newest
+	c.resume(to, blocks[used-used%disk.BlockSize:used])
 }
 
 // claim frees so many bytes from a place on, or else from the start of the next lap, and returns which.

@@ -1,4 +1,4 @@
-package nonblocking_test
+package tcp_test
 
 import (
 	"io"
@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fxmq/fxmq/broker/internal/nonblocking"
+	"github.com/fxmq/fxmq/broker/internal/tcp"
 )
 
-// connect returns a wrapped connection and its far end.
+// connect returns a tuned connection and its far end.
 func connect(t *testing.T) (near net.Conn, far *net.TCPConn) {
 	port, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(t, err)
@@ -25,7 +25,7 @@ func connect(t *testing.T) (near net.Conn, far *net.TCPConn) {
 	far, err = port.AcceptTCP()
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
-	return nonblocking.Wrap(near), far
+	return tcp.Tune(near), far
 }
 
 // tooMuch is more than two sockets hold.

@@ -1,6 +1,6 @@
 //go:build linux && !race
 
-package nonblocking
+package tcp
 
 import (
 	"cmp"
@@ -13,16 +13,11 @@ import (
 	"unsafe"
 )
 
-// Wrap returns a connection that behaves as conn does, and takes less processor time if that is a TCP connection.
-func Wrap(conn net.Conn) net.Conn {
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		if socket, err := tcp.SyscallConn(); err == nil {
-			return &rawConn{conn, socket}
-		}
-	}
-	return conn
-}
-
+// A rawConn does not tell Go's scheduler of each system call.
+//
+// Go takes every call for one that may block. So it wakes its monitor thread, which then looks every 20 µs
+// whether to give the caller's processor to another thread. Go's sockets never block, and on a busy
+// connection that watch and those hand-overs take about a seventh of an app's processor time.
 type rawConn struct {
 	net.Conn
 	socket syscall.RawConn
