@@ -15,6 +15,7 @@ import (
 )
 
 // kafkaProperties describe one node that is both broker and controller. It flushes only the topics that ask for it.
+// It deletes them soon, but without any delay it would look for some to delete a thousand times a second.
 const kafkaProperties = `
 process.roles=broker,controller
 node.id=1
@@ -22,7 +23,7 @@ listeners=PLAINTEXT://127.0.0.1:%[1]s,CONTROLLER://127.0.0.1:%[2]s
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@127.0.0.1:%[2]s
 log.dirs=%[3]s
-log.segment.delete.delay.ms=0
+log.segment.delete.delay.ms=50
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0

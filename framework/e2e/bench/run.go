@@ -110,11 +110,13 @@ func runTrial(r row, contender int, body string) (figures, error) {
 		}
 		args = append(args, "-server", resident.address)
 	}
+	if err := settle(); err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp(*sharedDir, "trial-")
 	if err != nil {
 		return nil, err
 	}
-	syscall.Sync() // so that it does not pay for what an earlier one left unflushed
 	result, err := runChild(append(args, "-dir", dir)...)
 	return result, errors.Join(err, os.RemoveAll(dir))
 }
