@@ -130,10 +130,10 @@ func (c *call) prepare(m *schema.Message, room []byte) (send driver.SendRequest,
 	}
 	message := mq.Message{
 		ID: p.MessageId, Topic: m.Topic.GetName(), Tag: p.GetTag(), Keys: p.Keys, OrderKey: p.GetMessageGroup(),
-		Headers: m.UserProperties, Body: m.Body, BornAt: time.Now(),
+		Headers: m.UserProperties, Body: m.Body, BornAt: p.BornTimestamp.AsTime(),
 	}
-	if p.BornTimestamp.IsValid() {
-		message.BornAt = p.BornTimestamp.AsTime()
+	if !p.BornTimestamp.IsValid() {
+		message.BornAt = time.Now()
 	}
 	if p.DeliveryTimestamp != nil {
 		if !p.DeliveryTimestamp.IsValid() {
