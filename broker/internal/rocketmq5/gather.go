@@ -7,8 +7,8 @@ import (
 	"github.com/fxmq/fxmq/broker/mq/driver"
 )
 
-// maxGathered is how many messages make a group that waits for no others.
-const maxGathered = 64
+// A group of several sends has at most so many, and so many bytes.
+const groupSends, groupBytes = 64, 256 << 10
 
 // A gatherer collects the sends that have come together on a connection. Submitted one by one, the first
 // few would get a flush of their own. Goroutines may share it.
@@ -19,18 +19,22 @@ type gatherer struct {
 
 // A sendGroup is sends of one user that share an entry of the log, and a write for their answers.
 type sendGroup struct {
-	sends    []*pendingSend
-	messages int
+	sends []*pendingSend
+	bytes int
 }
 
 // add has a send submitted, and then answered.
 func (g *gatherer) add(p *pendingSend) {
+	var bytes int
+	for i := range p.requests {
+		bytes += len(p.requests[i].Batch.Bytes)
+	}
 	var ready *sendGroup
 	g.mu.Lock()
-	if open := g.open; open == nil || open.messages >= maxGathered || open.sends[0].caller != p.caller {
+	if open := g.open; open == nil || len(open.sends) == groupSends || open.bytes+bytes > groupBytes || open.sends[0].caller != p.caller {
 		ready, g.open = open, new(sendGroup)
 	}
-	g.open.sends, g.open.messages = append(g.open.sends, p), g.open.messages+len(p.requests)
+	g.open.sends, g.open.bytes = append(g.open.sends, p), g.open.bytes+bytes
 	g.mu.Unlock()
 	ready.submit()
 	p.Gather(g.submit)
@@ -49,7 +53,7 @@ func (g *sendGroup) submit() {
 	if g == nil {
 		return
 	}
-	requests := make([]driver.SendRequest, 0, g.messages)
+	requests := make([]driver.SendRequest, 0, len(g.sends))
 	for _, p := range g.sends {
 		requests = append(requests, p.requests...)
 	}

@@ -150,6 +150,19 @@ func TestRequestsThatComeTogetherAreSubmittedOnce(t *testing.T) {
 	}
 }
 
+func TestAGatheredRequestDoesNotWaitForTheNextOnesHandler(t *testing.T) {
+	inVirtualTime(t, func(c *client) {
+		submitted := c.gather()
+		gather := c.handle
+		c.handle = func(s *h2.Stream) {
+			c.handle = func(s *h2.Stream) { <-s.Context().Done() }
+			gather(s)
+		}
+		c.greet().inOneWrite(func() { _, _ = c.open(true), c.open(true) })
+		c.takes(0, func() { <-submitted })
+	})
+}
+
 func TestAGatheredRequestIsSubmittedWhenItsConnectionEnds(t *testing.T) {
 	inVirtualTime(t, func(c *client) {
 		submitted := c.gather()

@@ -37,9 +37,13 @@ func (c *Conn) greet() {
 	c.read()
 }
 
-// read is the reader's loop.
+// read is the reader's loop. It may take over from one that has gathered requests.
 func (c *Conn) read() {
-	for c.receive(c.frames.ReadFrame()) {
+	c.mu.Lock()
+	reading := c.submitGathered()
+	c.mu.Unlock()
+	for reading {
+		reading = c.receive(c.frames.ReadFrame())
 	}
 }
 
@@ -69,6 +73,11 @@ func (c *Conn) receive(frame http2.Frame, err error) bool {
 	if fed != nil && fed.handler != nil && !c.lend(&c.reader, fed.start()) {
 		return false
 	}
+	return c.submitGathered()
+}
+
+// submitGathered does so unless more has come. It reports whether the calling goroutine is still the reader.
+func (c *Conn) submitGathered() bool {
 	return c.gathered.run == nil || c.input.Buffered() > 0 || c.lend(&c.reader, c.takeGathered())
 }
 
