@@ -17,7 +17,7 @@ import (
 //
 // Go takes every call for one that may block. So it wakes its monitor thread, which then looks every 20 µs
 // whether to give the caller's processor to another thread. Go's sockets never block, and on a busy
-// connection that watch and those hand-overs take about a seventh of an app's processor time.
+// connection that watch and those hand-overs take up to a sixth of an app's processor time.
 type rawConn struct {
 	net.Conn
 	socket syscall.RawConn
