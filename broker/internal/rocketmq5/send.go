@@ -23,6 +23,9 @@ import (
 	"github.com/fxmq/fxmq/broker/mq/driver"
 )
 
+// usualProperties is enough for most messages, whose batch then need not grow.
+const usualProperties = 96
+
 // A shortBatch holds a short call's messages until the broker has copied them.
 type shortBatch [2 << 10]byte
 
@@ -148,7 +151,7 @@ func (c *call) prepare(m *schema.Message, room []byte) (send driver.SendRequest,
 			maps.Copy(message.Headers, m.UserProperties)
 		}
 	}
-	send.Topic, send.Batch.Bytes = message.Topic, room
+	send.Topic, send.Batch.Bytes = message.Topic, slices.Grow(room, usualProperties+len(m.Body))
 	send.Batch.Add(&message)
 	if err := send.Check(); err != nil { // before the topic is created
 		return send, err

@@ -28,7 +28,7 @@ type header struct {
 
 func (h *header) tooLarge() bool { return h.size > MaxHeaderBytes }
 
-// A headerReader decodes one header after another into the same memory. The framer's own would allocate more than all the rest of a send.
+// A headerReader decodes one header after another into the same memory. The framer's own would grow a new list of fields for each.
 type headerReader struct {
 	header
 	decoder *hpack.Decoder

@@ -25,11 +25,12 @@ func (c *Conn) onPing(f *http2.PingFrame) {
 		return
 	}
 	c.answerHeldPing()
-	if c.held, c.received = new(f.Data), c.received+1; c.received <= promptPings {
-		c.answerHeldPing()
-	} else {
-		c.watchLoans()
+	if c.received++; c.received <= promptPings {
+		_ = c.queue().WritePing(true, f.Data)
+		return
 	}
+	c.held = new(f.Data)
+	c.watchLoans() // whose timer answers it
 }
 
 func (c *Conn) answerHeldPing() {
