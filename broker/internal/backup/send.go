@@ -24,7 +24,7 @@ import (
 const noteKey = "comment"
 
 // Open returns a backup of all that a ledger has applied. Retention frees
-// nothing until that has been read to its end or closed, or ctx has ended.
+// nothing until that has been read to its end or closed, or ctx has ended. It fails if the ledger closes first.
 func Open(ctx context.Context, l *ledger.Ledger, logger *slog.Logger) io.ReadCloser {
 	return piped(ctx, func(ctx context.Context, w io.Writer) error {
 		err := send(ctx, l, w)
@@ -41,6 +41,8 @@ func send(ctx context.Context, l *ledger.Ledger, w io.Writer) error {
 	if err := out.add(store.FormatName, []byte(store.UnfinishedBackup), size); err != nil {
 		return err
 	}
+	ctx, release := l.WhileOpen(ctx)
+	defer release()
 	var end store.Mark
 	copied := piped(ctx, func(ctx context.Context, w io.Writer) (err error) {
 		end, err = l.WriteBackup(ctx, w)

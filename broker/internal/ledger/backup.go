@@ -14,6 +14,7 @@ import (
 
 // WriteBackup is [Ledger.WriteCopy] with the last checkpoint's snapshot, since nothing is applied while a new
 // one is made. It returns where the log ends, to which the receiver must bring that with [Offline.CatchUp].
+// Close waits for it, so a write to w must end with [Ledger.WhileOpen].
 func (l *Ledger) WriteBackup(ctx context.Context, w io.Writer) (end store.Mark, _ error) {
 	if err := l.segments.Take(ctx); err != nil {
 		return end, err

@@ -184,6 +184,8 @@ func (l *Ledger) Upgrade(format int) error {
 // is being applied. Closing again does nothing.
 func (l *Ledger) Close() error {
 	l.checkpoints.running.Wait()
+	_ = l.segments.Take(context.Background()) // from a backup, which ends with running
+	defer l.segments.Release()
 	defer l.Space.Close()
 	l.mu.Lock()
 	why := l.unavailable
@@ -197,6 +199,11 @@ func (l *Ledger) Close() error {
 		_, err = l.checkpoints.checkpoint()
 	}
 	return errors.Join(err, l.Log.Close(), l.closeIndexes())
+}
+
+// WhileOpen returns a context that also ends when the ledger is about to close.
+func (l *Ledger) WhileOpen(ctx context.Context) (context.Context, func()) {
+	return wake.Either(ctx, l.running)
 }
 
 // Ready returns nil while the ledger serves its calls.

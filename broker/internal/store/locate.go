@@ -11,9 +11,9 @@ func (l *Log) Locate(handle mq.Handle) (ref Ref, err error) {
 	l.segmentsMu.RLock()
 	defer l.segmentsMu.RUnlock()
 	position := uint64(handle)
-	s, ok := l.find(position)
+	s, err := l.toRead(position)
 	switch {
-	case !ok || position+recordHeaderSize >= s.end:
+	case err != nil || position+recordHeaderSize >= s.end:
 	case s.sparse == nil:
 		var header [recordHeaderSize]byte
 		err = s.readAt(l.dir, header[:], s.offset(position))

@@ -18,6 +18,9 @@ import (
 // the entry may be in the log.
 var ErrUncertain = errors.New("the failed write could not be undone")
 
+// errClosed is a read of a record after Close, when the files may be another broker's.
+var errClosed = fmt.Errorf("the log is %w any more", mq.ErrClosed)
+
 // Options configure a [Log].
 type Options struct {
 	// SegmentSize is the size at which a new file begins.
@@ -44,6 +47,7 @@ type Log struct {
 	// is in written instead.
 	segmentsMu sync.RWMutex
 	segments   []segment
+	closed     bool
 
 	written, flushed atomic.Uint64
 	watermark        watermark
@@ -180,8 +184,11 @@ func (l *Log) beginSegment() error {
 	return nil
 }
 
-// Close flushes the log and closes its file.
+// Close waits for the records that are being read, flushes the log and closes its file.
 func (l *Log) Close() error {
+	l.segmentsMu.Lock()
+	l.closed = true
+	l.segmentsMu.Unlock()
 	l.chunks.Close()
 	defer l.watermark.close()
 	return errors.Join(l.Flush(), l.writer.file.Close())

@@ -70,10 +70,9 @@ func (l *Log) readTail(refs []Ref, buf []byte) (_ []byte, n int) {
 func (l *Log) readFile(refs []Ref, buf []byte, visit Visitor) (int, error) {
 	l.segmentsMu.RLock() // keeps retention from removing the file
 	defer l.segmentsMu.RUnlock()
-	start := uint64(refs[0].Handle)
-	s, ok := l.find(start)
-	if !ok {
-		return 0, gone(start)
+	s, err := l.toRead(uint64(refs[0].Handle))
+	if err != nil {
+		return 0, err
 	}
 	if s.sparse != nil {
 		return s.readSparse(l.dir, refs, buf, visit)
@@ -152,8 +151,8 @@ func (l *Log) Prefetch(refs []Ref) {
 	l.segmentsMu.RLock()
 	defer l.segmentsMu.RUnlock()
 	for _, ref := range refs {
-		s, ok := l.find(uint64(ref.Handle))
-		if !ok || l.cache.Holds(uint64(ref.Handle)) {
+		s, err := l.toRead(uint64(ref.Handle))
+		if err != nil || l.cache.Holds(uint64(ref.Handle)) {
 			continue
 		}
 		offset, length := s.offset(uint64(ref.Handle)), int64(ref.Size)
@@ -169,6 +168,18 @@ func (l *Log) Prefetch(refs []Ref) {
 }
 
 func gone(position uint64) error { return fmt.Errorf("%w at position %d", ErrGone, position) }
+
+// toRead is find for a caller that is about to open the file.
+func (l *Log) toRead(position uint64) (segment, error) {
+	s, ok := l.find(position)
+	switch {
+	case l.closed:
+		return s, errClosed
+	case !ok:
+		return s, gone(position)
+	}
+	return s, nil
+}
 
 // find returns the segment that covers a position. The caller holds segmentsMu.
 func (l *Log) find(position uint64) (segment, bool) {
