@@ -17,8 +17,8 @@ type call struct {
 	draft
 	// The rest serves one call after another.
 	t     *Template
-	clock clock
-	ids   strings.Builder
+	clock wallClock
+	ids   idBlock
 	// lastTopic spares a look-up, and spareHeaders is for interceptors.
 	lastTopic    *topic
 	spareHeaders map[string]string
@@ -29,19 +29,21 @@ type draft struct {
 	request driver.SendRequest
 	// messages are packed into the request once the interceptors have seen them.
 	messages []mq.Message
-	// model is what all the call's messages have in common.
-	model       mq.Message
+	// first is the memory of the first message. The others begin as copies of it.
+	first       [1]mq.Message
 	topic       *topic // nil until it has been found
 	selectQueue func(queues int) int
 	// The request is for the nth of so many queues.
 	nth, queues int
-	// timeout is zero if only the caller's context ends the call.
-	timeout   time.Duration
-	observers observer
-	size      int
-	err       error
-	room      [1]mq.Message
+	// began is by the pipeline's clock, and timeout is zero if only the caller's context ends the call.
+	began, timeout time.Duration
+	observers      observer
+	size           int
+	err            error
 }
+
+// model is what the options give all the call's messages.
+func (d *draft) model() *mq.Message { return &d.first[0] }
 
 // newCall begins a call, which has the template's timeout unless ctx or an option gives it one.
 func (t *Template) newCall(ctx context.Context, destination string, opts []Option) *call {
@@ -49,17 +51,18 @@ func (t *Template) newCall(ctx context.Context, destination string, opts []Optio
 	if !ok {
 		c = &call{t: t}
 	}
-	c.messages, c.model.BornAt = c.room[:0], c.clock.now()
+	m := c.model()
+	m.BornAt, c.began = c.clock.now(t.pipeline.epoch)
 	var tagged bool
-	if c.model.Topic, c.model.Tag, tagged = strings.Cut(destination, ":"); tagged && c.model.Tag == "" {
+	if m.Topic, m.Tag, tagged = strings.Cut(destination, ":"); tagged && m.Tag == "" {
 		c.fail(fmt.Errorf("%w destination %q: want topic or topic:tag", mq.ErrInvalid, destination))
 	}
-	c.request.Topic = c.model.Topic
-	if c.lastTopic == nil || c.lastTopic.name != c.model.Topic {
-		c.lastTopic = t.knownTopic(c.model.Topic)
+	c.request.Topic = m.Topic
+	if c.lastTopic == nil || c.lastTopic.name != m.Topic {
+		c.lastTopic = t.knownTopic(m.Topic)
 	}
 	if c.topic = c.lastTopic; c.topic == nil {
-		c.fail(driver.CheckTopic(c.model.Topic))
+		c.fail(driver.CheckTopic(m.Topic))
 	}
 	if _, ok := ctx.Deadline(); !ok {
 		c.timeout = t.config.SendTimeout
@@ -80,7 +83,11 @@ func (c *call) fail(err error) {
 
 // add makes a message of a payload.
 func (c *call) add(payload any) {
-	c.messages = append(c.messages, c.model)
+	if c.messages == nil {
+		c.messages = c.first[:]
+	} else {
+		c.messages = append(c.messages, *c.model())
+	}
 	m := &c.messages[len(c.messages)-1]
 	m.ID = c.t.ids.next(&c.ids)
 	if c.err != nil {
@@ -97,7 +104,7 @@ func (c *call) bound(ctx context.Context) (context.Context, context.CancelFunc) 
 	if c.timeout == 0 {
 		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, c.model.BornAt.Add(c.timeout))
+	return context.WithDeadline(ctx, c.t.pipeline.epoch.Add(c.began+min(c.timeout, longestTimeout)))
 }
 
 func (c *call) destination() destination { return destination{c.request.TopicQueue, c.topic} }
@@ -161,7 +168,7 @@ func (c *call) prepare(ctx context.Context, async bool) {
 // returns. The call must not be used again.
 func (c *call) launch(ctx context.Context, f *flight) error {
 	p := &c.t.pipeline
-	f.orderKey, f.size, f.began = c.model.OrderKey, int32(len(c.request.Batch.Bytes)), c.model.BornAt.Sub(p.epoch)
+	f.orderKey, f.size, f.began = c.model().OrderKey, int32(len(c.request.Batch.Bytes)), c.began
 	if c.timeout != 0 {
 		f.deadline = f.began + min(c.timeout, longestTimeout)
 	}
@@ -221,8 +228,8 @@ func (c *call) pickQueue(ctx context.Context, async bool) error {
 
 	var i int
 	switch {
-	case c.model.OrderKey != "":
-		i = filter.QueueForKey(c.model.OrderKey, len(queues))
+	case c.model().OrderKey != "":
+		i = filter.QueueForKey(c.model().OrderKey, len(queues))
 	case c.selectQueue != nil:
 		if i = c.selectQueue(len(queues)); i < 0 || i >= len(queues) {
 			return fmt.Errorf("%w option SelectQueue: it picked queue %d of %d", mq.ErrInvalid, i, len(queues))
@@ -231,6 +238,6 @@ func (c *call) pickQueue(ctx context.Context, async bool) error {
 		i = c.topic.nextQueue(len(queues), c.t.pipeline.run.Load())
 	}
 	c.nth, c.queues = i, len(queues)
-	c.request.Queue, c.request.Pinned = queues[i], c.model.OrderKey != "" || c.selectQueue != nil
+	c.request.Queue, c.request.Pinned = queues[i], c.model().OrderKey != "" || c.selectQueue != nil
 	return nil
 }

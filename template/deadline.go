@@ -11,21 +11,27 @@ import (
 const (
 	// longestTimeout keeps a deadline from overflowing.
 	longestTimeout = 100 * 365 * 24 * time.Hour
-	// wallClockEvery is how long a clock goes without a look at the wall clock, and so may miss that this was set.
+	// wallClockEvery is how long a wallClock goes without a look at the wall clock, and so may miss that this was set.
 	wallClockEvery = time.Millisecond
 )
 
 var errTimedOut = fmt.Errorf("the broker did not answer in time: %w", context.DeadlineExceeded)
 
-// A clock is a cheaper [time.Now] for one goroutine, since it mostly reads only the monotonic clock.
-type clock struct{ read time.Time }
+// A wallClock halves the cost of [time.Now], since it mostly reads only the monotonic clock. It is for one goroutine.
+type wallClock struct {
+	// For a while, the time since the epoch is behind Unix time by lag.
+	until, lag time.Duration
+}
 
-func (c *clock) now() time.Time {
-	if since := time.Since(c.read); since < wallClockEvery {
-		return c.read.Add(since)
+// now returns the time of day, and how long after the epoch that is.
+func (c *wallClock) now(epoch time.Time) (time.Time, time.Duration) {
+	since := time.Since(epoch)
+	if since >= c.until {
+		now := time.Now()
+		since = now.Sub(epoch)
+		c.until, c.lag = since+wallClockEvery, time.Duration(now.UnixNano())-since
 	}
-	c.read = time.Now()
-	return c.read
+	return time.Unix(0, int64(since+c.lag)), since
 }
 
 // now is the pipeline's clock.

@@ -59,7 +59,7 @@ func (p *pipeline) makeWay(c *call) (waits bool) {
 }
 
 func (c *call) part() driver.Part {
-	return driver.Part{Batch: c.request.Batch, Tag: c.model.Tag, OrderKey: c.model.OrderKey}
+	return driver.Part{Batch: c.request.Batch, Tag: c.model().Tag, OrderKey: c.model().OrderKey}
 }
 
 // gather adds a call, for which way has been made, to its queue's open batch.

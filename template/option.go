@@ -15,16 +15,16 @@ type Option func(*call)
 // Keys adds business keys, such as an order number, to find the message by. A
 // key has no spaces.
 func Keys(keys ...string) Option {
-	return func(c *call) { c.model.Keys = append(c.model.Keys, keys...) }
+	return func(c *call) { c.model().Keys = append(c.model().Keys, keys...) }
 }
 
 // Header sets a header, which listeners can read and SQL selectors can test.
 func Header(name, value string) Option {
 	return func(c *call) {
-		if c.model.Headers == nil {
-			c.model.Headers = map[string]string{}
+		if c.model().Headers == nil {
+			c.model().Headers = map[string]string{}
 		}
-		c.model.Headers[name] = value
+		c.model().Headers[name] = value
 	}
 }
 
@@ -34,7 +34,7 @@ func OrderBy(key string) Option {
 	return func(c *call) {
 		c.require(key != "", "OrderBy: the key is empty")
 		c.require(c.selectQueue == nil, queueTwice)
-		c.model.OrderKey = key
+		c.model().OrderKey = key
 	}
 }
 
@@ -42,7 +42,7 @@ func OrderBy(key string) Option {
 func SelectQueue(pick func(queues int) int) Option {
 	return func(c *call) {
 		c.require(pick != nil, "SelectQueue: the function is nil")
-		c.require(c.model.OrderKey == "", queueTwice)
+		c.require(c.model().OrderKey == "", queueTwice)
 		c.selectQueue = pick
 	}
 }

@@ -8,11 +8,10 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/fxmq/fxmq/broker/internal/ledger"
 	"github.com/fxmq/fxmq/broker/internal/propose"
+	"github.com/fxmq/fxmq/broker/internal/recent"
 	"github.com/fxmq/fxmq/broker/internal/record"
 	"github.com/fxmq/fxmq/broker/internal/state"
 	"github.com/fxmq/fxmq/broker/mq"
@@ -30,7 +29,7 @@ type topics struct {
 	// configured has the numbers of queues that the options give.
 	configured map[string]int
 	knownOnly  bool
-	routes     sync.Map // topic name to *route
+	routes     recent.Table[route]
 }
 
 // A route is what a send must know of its topic, without the state's lock.
@@ -82,14 +81,14 @@ func (t *topics) ExistingRoute(topic string) ([]mq.Queue, error) {
 }
 
 func (t *topics) routeOf(topic string) (r *route, err error) {
-	if known, ok := t.routes.Load(topic); ok {
-		return known.(*route), nil
+	if known := t.routes.Get(topic); known != nil {
+		return known, nil
 	}
 	err = t.ledger.View(func(v *ledger.View) error {
 		found, err := v.FindTopic(topic)
 		if err == nil {
 			r = &route{queueList(len(found.Queues)), found.Settings}
-			t.routes.Store(strings.Clone(topic), r)
+			t.routes.Put(topic, *r)
 		}
 		return err
 	})

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fxmq/fxmq/broker/internal/recent"
 	"github.com/fxmq/fxmq/broker/internal/wire"
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
@@ -34,7 +35,7 @@ type Client struct {
 	opener Opener
 	// secret tells the server which of its connections are this client's.
 	secret    string
-	routes    sync.Map // topic to *route
+	routes    recent.Table[route]
 	mixesKeys atomic.Bool
 	// busyTopics may have full keys, and gotBusy tells of a further one.
 	busyTopics sync.Map

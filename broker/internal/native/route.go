@@ -22,8 +22,8 @@ type route struct {
 
 // Route implements [driver.Sender].
 func (c *Client) Route(ctx context.Context, topic string) ([]mq.Queue, error) {
-	if known, ok := c.routes.Load(topic); ok {
-		return known.(*route).queues, nil
+	if known := c.routes.Get(topic); known != nil {
+		return known.queues, nil
 	}
 	return c.fetchRoute(ctx, topic, false)
 }
@@ -43,7 +43,7 @@ func (c *Client) fetchRoute(ctx context.Context, topic string, existing bool) ([
 		c.mixesKeys.Store(true)
 	}
 	if err == nil && !driver.IsRetryTopic(topic) {
-		c.routes.Store(topic, &route{out.Route, out.ReadOnly, out.FullKeys})
+		c.routes.Put(topic, route{out.Route, out.ReadOnly, out.FullKeys})
 	}
 	if len(out.FullKeys) > 0 {
 		c.askForFullKeys(topic)
@@ -62,8 +62,8 @@ func (c *Client) refreshRoutes() {
 		case <-c.running.Done():
 			return
 		}
-		for topic := range c.routes.Range {
-			if _, err := c.fetchRoute(c.running, topic.(string), true); errors.Is(err, mq.ErrUnreachable) {
+		for topic := range c.routes.Names {
+			if _, err := c.fetchRoute(c.running, topic, true); errors.Is(err, mq.ErrUnreachable) {
 				break
 			}
 		}

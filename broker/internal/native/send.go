@@ -48,8 +48,8 @@ var bundles = sync.Pool{New: func() any { return new(bundle) }}
 
 // Send implements [driver.Sender].
 func (c *Client) Send(request *driver.SendRequest, done driver.SendWaiter) error {
-	if known, ok := c.routes.Load(request.Topic); ok {
-		if err := known.(*route).admit(request); err != nil {
+	if known := c.routes.Get(request.Topic); known != nil {
+		if err := known.admit(request); err != nil {
 			return mq.Refused(err)
 		}
 	}
@@ -186,7 +186,9 @@ func (b *bundle) recycle() {
 // failed returns what a sender hears of the server's error.
 func (c *Client) failed(err error, repeated bool) error {
 	if errors.Is(err, mq.ErrNotFound) { // a topic has been deleted, and the next send is to create it
-		c.routes.Clear()
+		for topic := range c.routes.Names {
+			c.routes.Delete(topic)
+		}
 	}
 	if !repeated && (errors.Is(err, mq.ErrRefused) || errors.Is(err, mq.ErrDenied)) { // a repeat's refusal says nothing of the first copy
 		return mq.Refused(withoutOutcome{err})

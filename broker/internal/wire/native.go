@@ -143,7 +143,7 @@ func HashKey(key string) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-func number(b []byte, n uint64) []byte { return binary.AppendUvarint(b, n) }
+func number(b []byte, n uint64) []byte { return packed.AppendNumber(b, n) }
 
 // Append encodes the call.
 func (c *Call) Append(b []byte) ([]byte, error) {

@@ -7,13 +7,19 @@ import (
 	"github.com/fxmq/fxmq/broker/mq/packed"
 )
 
+// bare ends the properties of a message without a tag, an ordering key, a reply-to, keys or headers.
+const bare = "\x00\x00\x00\x00\x00"
+
 // AppendProperties packs what a sender gives a message beside its topic and body.
 // Since the log holds the result, its form cannot change:
 //
 //	id | born at, in Unix microseconds | tag | ordering key | reply-to |
 //	count of keys | keys | count of headers | each header's name and value
 func AppendProperties(b []byte, m *Message) []byte {
-	b = binary.AppendUvarint(packed.AppendText(b, m.ID), uint64(m.BornAt.UnixMicro()))
+	b = packed.AppendNumber(packed.AppendText(b, m.ID), uint64(m.BornAt.UnixMicro()))
+	if len(m.Tag)+len(m.OrderKey)+len(m.ReplyTo)+len(m.Keys)+len(m.Headers) == 0 {
+		return append(b, bare...)
+	}
 	b = packed.AppendText(packed.AppendText(packed.AppendText(b, m.Tag), m.OrderKey), m.ReplyTo)
 	b = binary.AppendUvarint(b, uint64(len(m.Keys)))
 	for _, key := range m.Keys {
@@ -55,8 +61,8 @@ func ReadToHeaders(r *packed.Reader, m *Message) {
 
 // propertiesEnd returns where the properties at the start of s end, which is beyond s if they are malformed.
 func propertiesEnd(s string) (end int, hasHeaders bool) {
-	// Mostly they are a short id, a time of eight bytes, and no tag, ordering key, reply-to, keys or headers.
-	const bare, continues, eightBytes = "\x00\x00\x00\x00\x00", 0x8080808080808080, 0x0080808080808080
+	// Mostly they are a short id, a time of eight bytes, and bare.
+	const continues, eightBytes = 0x8080808080808080, 0x0080808080808080
 	if s != "" && s[0] < 0x80 {
 		at := 1 + int(s[0])
 		if end = at + 8 + len(bare); end <= len(s) && s[at+8:end] == bare && binary.LittleEndian.Uint64([]byte(s[at:at+8]))&continues == eightBytes {

@@ -15,6 +15,18 @@ func AppendText[T string | []byte](b []byte, text T) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
 }
 
+// AppendNumber appends a number, and is quicker than [binary.AppendUvarint] for a large one. It may write a few bytes beyond that.
+func AppendNumber(b []byte, n uint64) []byte {
+	if n < 1<<14 || n >= 1<<56 {
+		return binary.AppendUvarint(b, n)
+	}
+	size := (bits.Len64(n) + 6) / 7
+	n = n&0x000000000fffffff | n&0x00fffffff0000000<<4
+	n = n&0x00003fff00003fff | n&0x0fffc0000fffc000<<2
+	n = n&0x007f007f007f007f | n&0x3f803f803f803f80<<1
+	return binary.LittleEndian.AppendUint64(b, n|0x0080808080808080>>(64-8*size))[:len(b)+size]
+}
+
 // View returns b as a string, which is valid only while b is unchanged.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 

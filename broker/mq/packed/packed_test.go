@@ -27,3 +27,11 @@ func FuzzNumber(f *testing.F) {
 		}
 	})
 }
+
+func TestAppendNumberWritesAVarint(t *testing.T) {
+	for bit := range 64 {
+		for _, n := range []uint64{1 << bit, 1<<bit - 1, 0x5a3c_96e1_7b2d_48f5 >> bit} {
+			require.Equal(t, binary.AppendUvarint([]byte("before"), n), AppendNumber([]byte("before"), n))
+		}
+	}
+}
