@@ -90,11 +90,15 @@ func (p *pipeline) unanswered(yield func(*batch, *flight) bool) {
 	}
 }
 
-// runsUnderWay is how many runs the messages under way are divided into. So a
+// The messages under way are divided into runs: so many for each queue, up to a limit. So a
 // burst still spreads evenly over a topic's queues, and a trickle takes them in turn.
-const runsUnderWay = 128
+const (
+	runsPerQueue = 8
+	maxRuns      = 128
+)
 
-// runFor returns a power of two, so that each queue gets whole runs.
-func runFor(underWay int) uint32 {
-	return 1 << (bits.Len(uint(min(max(underWay/runsUnderWay, 1), driver.BatchMessages))) - 1)
+// runFor returns the length of a run as a power of two, so that each queue gets whole runs.
+func runFor(underWay uint32, queues int) (log2 int) {
+	runs := uint(min(runsPerQueue*queues, maxRuns))
+	return min(max(bits.Len32(underWay)-bits.Len(runs-1)-1, 0), bits.Len(driver.BatchMessages)-1)
 }

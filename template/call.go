@@ -235,7 +235,7 @@ func (c *call) pickQueue(ctx context.Context, async bool) error {
 			return fmt.Errorf("%w option SelectQueue: it picked queue %d of %d", mq.ErrInvalid, i, len(queues))
 		}
 	default:
-		i = c.topic.nextQueue(len(queues), c.t.pipeline.run.Load())
+		i = c.topic.nextQueue(len(queues), c.t.pipeline.underWay.Load())
 	}
 	c.nth, c.queues = i, len(queues)
 	c.request.Queue, c.request.Pinned = queues[i], c.model().OrderKey != "" || c.selectQueue != nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/bits"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -24,8 +25,8 @@ type pipeline struct {
 	epoch  time.Time
 	// waiters are for reuse. They are not the package's, since a channel belongs to one testing/synctest bubble.
 	waiters sync.Pool
-	// run is how many sends without an ordering key go to one queue before the next has its turn.
-	run atomic.Uint32
+	// underWay is messages, rounded down to a power of two, for a look without the lock.
+	underWay atomic.Uint32
 
 	mu     sync.Mutex
 	closed bool
@@ -55,7 +56,6 @@ type pipeline struct {
 func (p *pipeline) init(conn mq.Conn, logger *slog.Logger) {
 	p.conn, p.logger, p.epoch, p.blocks = conn, logger, time.Now(), map[orderedKey]*block{}
 	p.drained, p.open.sealLater = make(chan struct{}), p.sealWhenAsked
-	p.run.Store(1)
 	p.renumber()
 }
 
@@ -104,8 +104,8 @@ func (p *pipeline) send(f *flight, c *call) error {
 // hold adds to what the broker has yet to answer.
 func (p *pipeline) hold(messages, bytes int) {
 	p.messages, p.bytes = p.messages+messages, p.bytes+bytes
-	if run := runFor(p.messages); run != p.run.Load() {
-		p.run.Store(run)
+	if rounded := uint32(1) << bits.Len(uint(p.messages)) >> 1; rounded != p.underWay.Load() {
+		p.underWay.Store(rounded)
 	}
 }
 

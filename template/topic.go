@@ -30,9 +30,9 @@ type topic struct {
 	open  []*openBatch
 }
 
-// nextQueue takes the queues in turn, and stays with each for a run of so many messages.
-func (t *topic) nextQueue(queues int, run uint32) int {
-	return int(t.turn.Add(uint64(driver.BatchMessages/run)) / driver.BatchMessages % uint64(queues))
+// nextQueue takes the queues in turn, and stays with each for a run of messages.
+func (t *topic) nextQueue(queues int, underWay uint32) int {
+	return int(t.turn.Add(driver.BatchMessages>>runFor(underWay, queues)) / driver.BatchMessages % uint64(queues))
 }
 
 // knownTopic returns nil for one that has not been found.

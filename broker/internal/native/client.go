@@ -200,7 +200,7 @@ func (c *Client) connect(ctx context.Context) (link Link, err error) {
 func (c *Client) restore(ctx context.Context, link Link) error {
 	greeting, cancel := context.WithTimeout(ctx, DialTimeout)
 	defer cancel()
-	if _, err := link.Exchange(greeting, &wire.Call{Op: wire.OpHello, ID: c.secret}); err != nil {
+	if _, err := link.Exchange(greeting, &wire.Call{Op: wire.OpHello, ID: c.secret, Runs: true}); err != nil {
 		if greeting.Err() != nil {
 			err = fmt.Errorf("%w: %w", mq.ErrUnreachable, err)
 		}

@@ -115,6 +115,9 @@ func (l framedLink) Exchange(ctx context.Context, in *wire.Call) (*wire.Call, er
 }
 
 func (l framedLink) Send(bundle *wire.Bundle, done wire.BundleWaiter) bool {
+	if len(bundle.Bytes) > wire.MaxBundleSize/2 {
+		l.headroom.count(len(bundle.Bytes))
+	}
 	r := outcomeReaders.Get().(*outcomeReader)
 	r.bundle, r.done = bundle, done
 	_, err := l.Start(&wire.Frame{Code: wire.CodeSendNumbered, Body: bundle.Bytes}, r)

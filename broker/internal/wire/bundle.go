@@ -22,7 +22,7 @@ const (
 //	topic | queue | checker | producer | sequence | oldest | level | delay | until |
 //	count of messages | their [driver.Batch]
 //
-// Its reply has, for each send in turn, 0 and the receipts or 1 and a [Failure].
+// Its reply has, for each send in turn, a kind of outcome and what goes with that.
 type Bundle struct {
 	Sends []driver.SendRequest
 	// Bytes is the encoding of the sends that [Bundle.Add] was given, and the memory of their batches.
@@ -89,26 +89,57 @@ func (b *Bundle) Reset() {
 	b.Sends, b.Bytes = b.Sends[:0], b.Bytes[:0]
 }
 
-// AppendOutcome adds to a bundle's reply how its next send ended.
-func AppendOutcome(b []byte, receipts []driver.Receipt, err error) []byte {
-	if err != nil {
+// The kinds of outcome.
+const (
+	// eachStored has a receipt for each message, and sendFailed a [Failure].
+	eachStored = iota
+	sendFailed
+	// runStored has the first receipt. The other messages have the next handles and offsets.
+	runStored
+)
+
+// AppendOutcome adds to a bundle's reply how its next send ended. runs is for a client that reads [runStored].
+func AppendOutcome(b []byte, receipts []driver.Receipt, err error, runs bool) []byte {
+	switch {
+	case err != nil:
 		failure := FailureOf(err)
-		return packed.AppendText(packed.AppendText(append(b, 1), failure.Text), strings.Join(failure.Causes, " "))
+		return packed.AppendText(packed.AppendText(append(b, sendFailed), failure.Text), strings.Join(failure.Causes, " "))
+	case runs && isRun(receipts):
+		b, receipts = append(b, runStored), receipts[:1]
+	default:
+		b = append(b, eachStored)
 	}
-	b = append(b, 0)
 	for _, r := range receipts {
 		b = number(number(number(b, uint64(r.Handle)), uint64(r.Offset+1)), uint64(r.DueAt))
 	}
 	return b
 }
 
+func isRun(receipts []driver.Receipt) bool {
+	for i := range receipts {
+		if receipts[i] != nthOfRun(&receipts[0], i) {
+			return false
+		}
+	}
+	return len(receipts) > 1
+}
+
+func nthOfRun(first *driver.Receipt, n int) driver.Receipt {
+	return driver.Receipt{Handle: first.Handle + mq.Handle(n), Offset: first.Offset + int64(n)}
+}
+
 // ReadOutcome returns the error of a bundle's next send, or else fills in its receipts.
 func ReadOutcome(in *packed.Reader, receipts []driver.Receipt) (err error) {
-	if in.Number() != 0 {
+	kind := in.Number()
+	if kind != eachStored && kind != runStored {
 		err = Failure{strings.Clone(in.Text()), strings.Fields(in.Text())}.Err()
 	}
 	for i := 0; err == nil && i < len(receipts); i++ {
-		receipts[i] = driver.Receipt{Handle: mq.Handle(in.Number()), Offset: int64(in.Number()) - 1, DueAt: int64(in.Number())}
+		if i > 0 && kind == runStored {
+			receipts[i] = nthOfRun(&receipts[0], i)
+		} else {
+			receipts[i] = driver.Receipt{Handle: mq.Handle(in.Number()), Offset: int64(in.Number()) - 1, DueAt: int64(in.Number())}
+		}
 	}
 	if in.Failed {
 		return fmt.Errorf("%w receipts", ErrMalformed)

@@ -114,8 +114,9 @@ func FuzzNative(f *testing.F) {
 	f.Add(call)
 	send := &driver.SendRequest{Batch: driver.BatchOf(m), Delay: driver.Delay{Until: time.Now()}, Checker: "c"}
 	f.Add(AppendSend(AppendSend(nil, send), send))
-	f.Add(AppendOutcome(nil, []driver.Receipt{{Handle: 7, Offset: -1, DueAt: 9}, {Handle: 8}}, nil))
-	f.Add(AppendOutcome(nil, nil, mq.Refused(mq.ErrBusy)))
+	f.Add(AppendOutcome(nil, []driver.Receipt{{Handle: 7, Offset: -1, DueAt: 9}, {Handle: 8}}, nil, true))
+	f.Add(AppendOutcome(nil, []driver.Receipt{{Handle: 7, Offset: 3}, {Handle: 8, Offset: 4}}, nil, true))
+	f.Add(AppendOutcome(nil, nil, mq.Refused(mq.ErrBusy), false))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var call, again Call
 		if call.Parse(data, 100) == nil {
@@ -133,8 +134,11 @@ func FuzzNative(f *testing.F) {
 			require.Equal(t, bundle.Sends[i].Batch.Messages(), resent.Sends[0].Batch.Messages())
 		}
 		receipts, same := make([]driver.Receipt, 2), make([]driver.Receipt, 2)
-		if ReadOutcome(&packed.Reader{Rest: string(data)}, receipts) == nil {
-			require.NoError(t, ReadOutcome(&packed.Reader{Rest: string(AppendOutcome(nil, receipts, nil))}, same))
+		for _, runs := range []bool{false, true} {
+			if ReadOutcome(&packed.Reader{Rest: string(data)}, receipts) != nil {
+				break
+			}
+			require.NoError(t, ReadOutcome(&packed.Reader{Rest: string(AppendOutcome(nil, receipts, nil, runs))}, same))
 			require.Equal(t, receipts, same)
 		}
 	})

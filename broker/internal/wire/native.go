@@ -108,7 +108,7 @@ type Call struct {
 	FullKeys []uint64 `json:"fullKeys,omitzero"`
 	// Checked says that the verdict is a checker's; see [mq.Verdict.Plain].
 	Checked bool `json:"checked,omitzero"`
-	// Runs asks for a pull's answer in [List.Runs].
+	// Runs asks for a pull's answer in [List.Runs], and with a hello for receipts in runs.
 	Runs bool `json:"runs,omitzero"`
 
 	Pull     *driver.PullRequest  `json:"pull,omitzero"`

@@ -159,6 +159,10 @@ func checkSize(properties, body int) error {
 
 // checkPacked checks the message at the start of s. It returns its [Message.Size], and where it ends, which is beyond s if it is malformed.
 func checkPacked(s string, anyTag bool) (size, end int, err error) {
+	if id := bareID(s); id != "" {
+		body, end := packed.TextAt(s, 1+len(id)+afterBareID)
+		return len(id) + len(body), end, checkSize(len(id), len(body))
+	}
 	var h Head
 	keys, at := packed.CountAt(s, h.Read(s))
 	size, err = len(h.ID)+len(h.Tag)+len(h.OrderKey)+len(h.ReplyTo), checkSelection(h.Tag, h.OrderKey, anyTag)

@@ -59,15 +59,25 @@ func ReadToHeaders(r *packed.Reader, m *Message) {
 	}
 }
 
+// bareID returns the id of the most usual properties: a short id, a time of eight bytes, and bare. Otherwise it returns "".
+func bareID(s string) string {
+	const continues, eightBytes = 0x8080808080808080, 0x0080808080808080
+	if s == "" {
+		return ""
+	}
+	at := 1 + int(s[0])
+	if at > 0x80 || at+afterBareID > len(s) || s[at+8:at+afterBareID] != bare || binary.LittleEndian.Uint64([]byte(s[at:at+8]))&continues != eightBytes {
+		return ""
+	}
+	return s[1:at]
+}
+
+const afterBareID = 8 + len(bare)
+
 // propertiesEnd returns where the properties at the start of s end, which is beyond s if they are malformed.
 func propertiesEnd(s string) (end int, hasHeaders bool) {
-	// Mostly they are a short id, a time of eight bytes, and bare.
-	const continues, eightBytes = 0x8080808080808080, 0x0080808080808080
-	if s != "" && s[0] < 0x80 {
-		at := 1 + int(s[0])
-		if end = at + 8 + len(bare); end <= len(s) && s[at+8:end] == bare && binary.LittleEndian.Uint64([]byte(s[at:at+8]))&continues == eightBytes {
-			return end, false
-		}
+	if id := bareID(s); id != "" {
+		return 1 + len(id) + afterBareID, false
 	}
 	at := packed.SkipNumber(s, packed.SkipText(s, 0))
 	keys, at := packed.CountAt(s, packed.SkipText(s, packed.SkipText(s, packed.SkipText(s, at))))
@@ -103,12 +113,12 @@ type Head struct {
 
 // Read fills h, and returns the position of the count of keys. That is beyond the properties if they are malformed.
 func (h *Head) Read(properties string) (at int) {
-	h.ID, at = packed.TextAt(properties, 0)
-	const none = "\x00\x00\x00"
-	if at = packed.SkipNumber(properties, at); at+len(none) <= len(properties) && properties[at:at+len(none)] == none {
-		h.Tag, h.OrderKey, h.ReplyTo = "", "", ""
-		return at + len(none)
+	if id := bareID(properties); id != "" {
+		*h = Head{ID: id}
+		return 1 + len(id) + afterBareID - 2
 	}
+	h.ID, at = packed.TextAt(properties, 0)
+	at = packed.SkipNumber(properties, at)
 	h.Tag, at = packed.TextAt(properties, at)
 	h.OrderKey, at = packed.TextAt(properties, at)
 	h.ReplyTo, at = packed.TextAt(properties, at)

@@ -13,6 +13,7 @@ import (
 type bundleReply struct {
 	link   *wire.Link
 	opaque int32
+	runs   bool
 	body   []byte
 }
 
@@ -32,14 +33,14 @@ func (s *Session) send(caller service.Caller, f *wire.Frame) {
 		return
 	}
 	reply := bundleReplies.Get().(*bundleReply)
-	reply.link, reply.opaque = s.link, f.Opaque
+	reply.link, reply.opaque, reply.runs = s.link, f.Opaque, s.readsRuns
 	caller.Send(in.Sends, reply) // if the session has ended, the link's end tells the client to send again
 }
 
 // Sent implements [service.SendWaiter].
 func (r *bundleReply) Sent(receipts [][]driver.Receipt, errs []error) {
 	for i := range receipts {
-		r.body = wire.AppendOutcome(r.body, receipts[i], errs[i])
+		r.body = wire.AppendOutcome(r.body, receipts[i], errs[i], r.runs)
 	}
 	r.body = wire.AppendMoves(r.body, receipts, errs)
 	r.link.Send(&wire.Frame{Opaque: r.opaque, Reply: true, Body: r.body})

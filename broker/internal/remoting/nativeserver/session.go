@@ -23,7 +23,8 @@ const _ = uint64(service.Grace - wire.NativeIdle - wire.Trust - 1)
 type Session struct {
 	link    *wire.Link
 	session *service.Session
-	pinging bool // belongs to the goroutine that reads
+	// These belong to the goroutine that reads.
+	pinging, readsRuns bool
 
 	mu sync.Mutex
 	// calls are those under way, by their opaque.
@@ -56,6 +57,7 @@ func (s *Session) Serve(f *wire.Frame, user *service.Principal) {
 	case err != nil:
 		s.link.Respond(f, f.Fail(err))
 	case in.Op == wire.OpHello:
+		s.readsRuns = in.Runs
 		s.hello(caller, in.ID)
 		s.link.Respond(f, s.result(f, new(wire.Call), nil))
 	case in.Op == wire.OpAbandon:
