@@ -8,7 +8,7 @@ import (
 )
 
 // A batch is the flights that share a request to the broker, and so its outcome.
-// The pipeline's lock guards it.
+// The pipeline's lock guards it until its callbacks are taken.
 type batch struct {
 	pipeline *pipeline
 	destination
@@ -16,6 +16,11 @@ type batch struct {
 	number  driver.Number
 	// earlier and later link the batches that the broker has not answered.
 	earlier, later *batch
+
+	// Once it has ended it has an error, or a receipt for each flight that is left. So many of their callbacks have begun.
+	receipts []driver.Receipt
+	err      error
+	called   int
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -37,8 +42,16 @@ func (b *batch) add(f *flight) {
 
 func (b *batch) recycle() {
 	clear(b.flights)
-	*b = batch{flights: b.flights[:0]}
+	clear(b.receipts)
+	*b = batch{flights: b.flights[:0], receipts: b.receipts[:0]}
 	batches.Put(b)
+}
+
+// recycleIfEmpty follows [pipeline.conclude], which may have left the batch to its callbacks.
+func (b *batch) recycleIfEmpty() {
+	if len(b.flights) == 0 {
+		b.recycle()
+	}
 }
 
 // Sent implements [driver.SendWaiter].
@@ -91,14 +104,18 @@ func (p *pipeline) unanswered(yield func(*batch, *flight) bool) {
 }
 
 // The messages under way are divided into runs: so many for each queue, up to a limit. So a
-// burst still spreads evenly over a topic's queues, and a trickle takes them in turn.
+// burst still spreads evenly over a topic's queues. Fewer than runsFrom take them in turn.
 const (
 	runsPerQueue = 8
 	maxRuns      = 128
+	runsFrom     = 256
 )
 
 // runFor returns the length of a run as a power of two, so that each queue gets whole runs.
 func runFor(underWay uint32, queues int) (log2 int) {
-	runs := uint(min(runsPerQueue*queues, maxRuns))
-	return min(max(bits.Len32(underWay)-bits.Len(runs-1)-1, 0), bits.Len(driver.BatchMessages)-1)
+	if underWay < runsFrom {
+		return 0
+	}
+	runs := uint32(min(runsPerQueue*queues, maxRuns))
+	return bits.Len32(min(underWay>>bits.Len32(runs-1), driver.BatchMessages)) - 1
 }

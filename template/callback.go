@@ -13,84 +13,81 @@ import (
 // maxCallbacks is how many callbacks may wait before senders do.
 const maxCallbacks = 64 << 10
 
-// A callback is the outcome of an asynchronous send, of which its caller has yet to hear.
-type callback struct {
-	done   func(Result, error)
-	result Result
-	err    error
-	// ends is the block of its key that lasts until then, or nil.
-	ends *block
-}
-
 // callbacks wait for a goroutine that runs while there are any. The pipeline's lock guards them.
 type callbacks struct {
-	queue, spare []callback
-	running      bool
+	// queue has batches that have ended, with only the flights whose callers have yet to hear of that.
+	queue   []*batch
+	waiting int // flights
+	running bool
 	// sending is set while a callback waits for room in the buffer.
 	sending bool
 }
 
-func (c *callbacks) backedUp() bool { return len(c.queue) >= maxCallbacks && !c.sending }
+func (c *callbacks) backedUp() bool { return c.waiting >= maxCallbacks && !c.sending }
 
-// add returns a callback at the end of the queue, for the caller to fill in.
-func (c *callbacks) add(p *pipeline) *callback {
-	if c.queue = append(c.queue, callback{}); !c.running {
+// add takes over a batch, which must not be used once the pipeline is unlocked.
+func (c *callbacks) add(b *batch) {
+	if c.queue, c.waiting = append(c.queue, b), c.waiting+len(b.flights); !c.running {
 		c.running = true
-		go runCallbacks(p)
+		go runCallbacks(b.pipeline, nil)
 	}
-	return &c.queue[len(c.queue)-1]
 }
 
-// take returns all that wait. It is given those that it returned last, for their memory.
-func (c *callbacks) take(finished []callback) (due []callback) {
-	if 0 < cap(finished) && cap(finished) <= 2*bufferMessages {
-		c.spare = finished[:0]
-	}
-	if c.running = len(c.queue) > 0; c.running {
-		due, c.queue, c.spare = c.queue, c.spare, nil
-	}
+// takeCallbacks returns all that wait.
+func (p *pipeline) takeCallbacks() []*batch {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c, due := &p.callbacks, p.callbacks.queue
+	c.queue, c.waiting, c.running = nil, 0, len(due) > 0
+	p.admitNext()
+	p.checkDrained()
 	return due
 }
 
-func runCallbacks(p *pipeline) {
-	var due, rest []callback
+// runCallbacks begins with those that are due, and goes on until none wait.
+func runCallbacks(p *pipeline, due []*batch) {
 	defer func() {
-		if len(rest) > 0 { // a callback has ended the goroutine, as a test's FailNow does
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.callbacks.queue = slices.Concat(rest[1:], p.callbacks.queue)
-			go runCallbacks(p)
+		if len(due) > 0 { // a callback has ended the goroutine, as a test's FailNow does
+			go runCallbacks(p, due)
 		}
 	}()
-	for {
-		p.mu.Lock()
-		due = p.callbacks.take(due)
-		p.admitNext()
-		p.checkDrained()
-		p.mu.Unlock()
+	for ; ; due = due[1:] {
 		if len(due) == 0 {
-			return
-		}
-		for rest = due; len(rest) > 0; rest = rest[1:] {
-			if rest[0].ends != nil {
-				p.unblock(rest[0].ends)
+			if due = p.takeCallbacks(); len(due) == 0 {
+				return
 			}
-			rest[0].run(p.logger)
 		}
-		clear(due)
+		due[0].callBack()
+		due[0].recycle()
 	}
 }
 
-func (c *callback) run(logger *slog.Logger) {
+// callBack runs the callbacks that have not begun.
+func (b *batch) callBack() {
+	for b.called < len(b.flights) {
+		f := &b.flights[b.called]
+		result := b.result(f.id)
+		if b.err == nil {
+			result.place(&b.receipts[b.called])
+		}
+		if b.called++; f.blocksKey {
+			b.pipeline.unblock(f.block)
+		}
+		tell(f.done, &result, b.err, b.pipeline.logger)
+	}
+}
+
+// tell calls a send's done, which may be nil.
+func tell(done func(Result, error), result *Result, err error, logger *slog.Logger) {
 	panicked := component.Guard(func() {
-		if c.done != nil {
-			c.done(c.result, c.err)
-		} else if c.err != nil {
-			logger.Error("a message was not sent", "id", c.result.ID, "error", c.err)
+		if done != nil {
+			done(*result, err)
+		} else if err != nil {
+			logger.Error("a message was not sent", "id", result.ID, "error", err)
 		}
 	})
 	if panicked != nil {
-		logger.Error("a send's callback panicked", "id", c.result.ID, component.Attr(panicked))
+		logger.Error("a send's callback panicked", "id", result.ID, component.Attr(panicked))
 	}
 }
 
@@ -105,7 +102,7 @@ func (p *pipeline) watched(done func(Result, error), observers observer, followU
 			defer followUps.End(err)
 		}
 		observers.notify(p.logger, []Result{result}, err)
-		(&callback{done: done, result: result, err: err}).run(p.logger)
+		tell(done, &result, err, p.logger)
 	}
 }
 

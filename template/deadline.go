@@ -61,7 +61,7 @@ func (p *pipeline) expire() {
 		case f.deadline == 0 || f.deadline > now:
 			p.watch(f.deadline)
 		default:
-			_ = p.end(&b.destination, f, nil, mq.OutcomeUnknown(errTimedOut)) // its caller hears of it
+			_ = p.fail(b.destination, f, mq.OutcomeUnknown(errTimedOut)) // its caller hears of it
 		}
 	}
 }

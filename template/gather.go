@@ -113,7 +113,7 @@ func (p *pipeline) transmitEach(open *openBatch) {
 		}
 		if err != nil {
 			p.conclude(b, nil, mq.Refused(err))
-			b.recycle()
+			b.recycleIfEmpty()
 		}
 	}
 }

@@ -48,9 +48,9 @@ func (p *pipeline) doomFlights() {
 	}
 }
 
-// settleKey blocks or opens a key as an asynchronous flight ends, and returns the block that its callback is to end, if any.
+// settleKey blocks or opens a key as an asynchronous flight ends. If the flight then blocks its key, its callback opens that.
 // Not every broker refuses doomed flights, and where the first was spared, the rest stand for themselves.
-func (p *pipeline) settleKey(topic string, f *flight, err error) *block {
+func (p *pipeline) settleKey(topic string, f *flight, err error) {
 	switch {
 	case err == nil && f.blocksKey:
 		f.blocksKey, f.block.spared = false, true
@@ -58,8 +58,4 @@ func (p *pipeline) settleKey(topic string, f *flight, err error) *block {
 	case err != nil && (f.block == nil || f.block.spared):
 		p.blockKey(topic, f)
 	}
-	if !f.blocksKey {
-		return nil
-	}
-	return f.block
 }

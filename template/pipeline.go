@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,11 +74,11 @@ func (p *pipeline) launch(ctx context.Context, f *flight, c *call) (err error) {
 		refusal = p.send(f, c)
 	}
 	if refusal != nil {
-		if f.waiter == nil && len(p.callbacks.queue) >= 2*maxCallbacks {
+		if f.waiter == nil && p.callbacks.waiting >= 2*maxCallbacks {
 			// Refusals have callbacks too. Whatever ctx says, they must not pile up behind a stuck one.
 			_ = p.awaitRoom(context.Background(), f)
 		}
-		err = p.end(new(c.destination()), f, nil, mq.Refused(refusal))
+		err = p.fail(c.destination(), f, mq.Refused(refusal))
 	}
 	p.admitNext()
 	return err
@@ -119,7 +120,7 @@ func (p *pipeline) answered(b *batch, receipts []driver.Receipt, err error) {
 		p.sealAll()
 	}
 	p.unlink(b)
-	b.recycle()
+	b.recycleIfEmpty()
 	if err != nil && producer == p.next.Producer {
 		p.renumber()
 		p.doomFlights()
@@ -128,38 +129,54 @@ func (p *pipeline) answered(b *batch, receipts []driver.Receipt, err error) {
 	p.checkDrained()
 }
 
-// conclude gives each flight of a batch its outcome.
+// conclude gives each flight of a batch its outcome. Those that have a callback to come stay in it, and the others leave.
 func (p *pipeline) conclude(b *batch, receipts []driver.Receipt, err error) {
-	var messages, bytes int
+	if err != nil {
+		b.err = sendError(b.Topic, err)
+	}
+	var messages, bytes, staying int
 	for i := range b.flights {
 		f := &b.flights[i]
 		own := receipts[:min(len(receipts), f.messages())]
 		receipts, messages, bytes = receipts[len(own):], messages+f.messages(), bytes+int(f.size)
-		if !f.over {
-			_ = p.end(&b.destination, f, own, err) // its caller hears of it
-		} else if f.waiter != nil && err == nil {
+		switch {
+		case f.over && f.waiter != nil && err == nil:
 			p.reportLate(f.waiter, Result{ID: f.id, Handle: own[0].Handle})
+		case !f.over && p.end(&b.destination, f, own, b.err):
+			if staying < i {
+				b.flights[staying] = *f
+			}
+			if staying++; err == nil {
+				b.receipts = append(b.receipts, own[0])
+			}
 		}
+	}
+	if b.flights = slices.Delete(b.flights, staying, len(b.flights)); staying > 0 {
+		p.callbacks.add(b)
 	}
 	p.hold(-messages, -bytes)
 }
 
-// end tells f's caller of the outcome, and returns the error that this hears.
-func (p *pipeline) end(to *destination, f *flight, receipts []driver.Receipt, err error) error {
-	p.count(to.topic, f, err)
-	if f.over = true; err != nil {
-		err = sendError(to.Topic, err)
-	}
-	if f.waiter != nil {
-		f.waiter.end(receipts, err)
-		return err
-	}
-	c := p.callbacks.add(p)
-	c.done, c.result, c.err, c.ends = f.done, to.result(f.id), err, p.settleKey(to.Topic, f, err)
-	if len(receipts) > 0 {
-		c.result.place(&receipts[0])
+// fail ends a flight by itself, and returns the error that its caller hears.
+func (p *pipeline) fail(to destination, f *flight, cause error) error {
+	err := sendError(to.Topic, cause)
+	if p.end(&to, f, nil, err) {
+		b := p.newBatch(to, f)
+		b.err = err
+		p.callbacks.add(b)
 	}
 	return err
+}
+
+// end tells a synchronous flight's caller of the outcome. For any other, it reports that a callback is to do so.
+func (p *pipeline) end(to *destination, f *flight, receipts []driver.Receipt, err error) (callsBack bool) {
+	p.count(to.topic, f, err)
+	if f.over = true; f.waiter != nil {
+		f.waiter.end(receipts, err)
+		return false
+	}
+	p.settleKey(to.Topic, f, err)
+	return true
 }
 
 // countTransactions adds to the transactions that close waits for.

@@ -51,7 +51,7 @@ func (p *pipeline) giveUp(w *waiter, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if b := w.batch; b != nil {
-		_ = p.end(&b.destination, &b.flights[w.nth], nil, mq.OutcomeUnknown(cause)) // the waiter has it
+		_ = p.fail(b.destination, &b.flights[w.nth], mq.OutcomeUnknown(cause)) // the waiter has it
 	}
 }
 
