@@ -11,8 +11,8 @@ import (
 )
 
 // controlWeight is how many index entries a control record, and each further
-// KiB of it, counts as towards a checkpoint. It takes that much longer to replay.
-const controlWeight = 16
+// KiB of it, counts as towards a checkpoint. It takes longer to replay.
+const controlWeight = 8
 
 // An Applied is a record, and what it did.
 type Applied struct {

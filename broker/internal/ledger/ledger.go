@@ -51,8 +51,8 @@ type Sizes struct {
 	CheckpointEntries int
 }
 
-// DefaultSizes keep the broker within about 100 MiB. The entries stop short of a power of two, at which the index's lists would double.
-var DefaultSizes = Sizes{Segment: 64 << 20, Cache: 8 << 20, Overlap: 1 << 20, CheckpointBytes: 128 << 20, CheckpointEntries: 112 << 10}
+// DefaultSizes keep the broker within about 100 MiB. Twice the entries may wait, which stops short of a power of two, at which the index's lists would double.
+var DefaultSizes = Sizes{Segment: 64 << 20, Cache: 8 << 20, Overlap: 1 << 20, CheckpointBytes: 128 << 20, CheckpointEntries: 56 << 10}
 
 // Calls fail with these before Open and after Close.
 var (
