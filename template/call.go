@@ -19,6 +19,8 @@ type call struct {
 	t     *Template
 	clock wallClock
 	ids   idBlock
+	// bodies is the memory in which payloads are encoded.
+	bodies []byte
 	// lastTopic spares a look-up, and spareHeaders is for interceptors.
 	lastTopic    *topic
 	spareHeaders map[string]string
@@ -93,7 +95,7 @@ func (c *call) add(payload any) {
 	if c.err != nil {
 		return
 	}
-	m.Body, c.err = c.t.config.Payloads.Encode(payload)
+	m.Body, c.err = c.t.config.Payloads.EncodeIn(&c.bodies, payload)
 	if c.size += m.Size(); c.size > driver.MaxBodySize { // stop a huge batch early
 		c.fail(driver.CheckMessages(c.messages))
 	}
@@ -175,7 +177,7 @@ func (c *call) launch(ctx context.Context, f *flight) error {
 	err := p.launch(ctx, f, c)
 	spareBytes := c.request.Batch.Bytes[:0]
 	c.draft = draft{}
-	c.request.Batch.Bytes = spareBytes
+	c.request.Batch.Bytes, c.bodies = spareBytes, c.bodies[:0]
 	c.t.calls.Put(c)
 	return err
 }

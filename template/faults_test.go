@@ -157,3 +157,22 @@ func TestASlowRouteIsBoundedLikeTheSend(t *testing.T) {
 		require.Equal(t, 30*time.Second, time.Since(began))
 	})
 }
+
+type bodyKeeper struct{ kept [][]byte }
+
+func (k *bodyKeeper) InterceptSend(_ context.Context, m *mq.Message) (func(Result, error), error) {
+	k.kept = append(k.kept, m.Body)
+	return nil, nil
+}
+
+func TestABodyThatAnInterceptorKeepsStaysAsItWas(t *testing.T) {
+	scripted(t, func(t *testing.T, conn *scriptedConn, sender *Template) {
+		conn.prompt = true
+		keeper := new(bodyKeeper)
+		sender.Use(keeper)
+		for _, payload := range []any{"one", []int{2}, "six"} {
+			require.NoError(t, sender.SendOneWay(t.Context(), "orders", payload))
+		}
+		require.Equal(t, [][]byte{[]byte("one"), []byte("[2]"), []byte("six")}, keeper.kept)
+	})
+}

@@ -50,6 +50,9 @@ func (c *call) intercept(ctx context.Context) error {
 		if len(c.messages) > 1 { // which share the model's
 			m.Headers, m.Keys = maps.Clone(m.Headers), slices.Clone(m.Keys)
 		}
+		if len(c.bodies) > 0 { // which is reused, while an interceptor may keep a body
+			m.Body = slices.Clone(m.Body)
+		}
 		if m.Headers == nil {
 			c.lendHeaders(m)
 		}

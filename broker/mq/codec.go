@@ -15,16 +15,6 @@ type Codec interface {
 	Unmarshal(body []byte, into any) error
 }
 
-// defaultCodec is [JSON], except that it writes a protobuf message as protobuf.
-type defaultCodec struct{ JSON }
-
-func (c defaultCodec) Marshal(payload any) ([]byte, error) {
-	if m, ok := asProtobuf(payload); ok {
-		return marshalProtobuf(m)
-	}
-	return c.JSON.Marshal(payload)
-}
-
 // JSON is the [Codec] of an app that provides none, for all but protobuf messages. It is
 // encoding/json, but fails where that would silently change a value. Its errors name the
 // field and what would be accepted. Provide it to write protobuf messages as JSON too.

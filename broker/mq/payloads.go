@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/go-playground/validator/v10"
 
@@ -28,12 +29,15 @@ var (
 )
 
 // Encode returns the body for a payload, which must not be nil. A []byte is returned as it is.
-func (p Payloads) Encode(payload any) (body []byte, err error) {
+func (p Payloads) Encode(payload any) ([]byte, error) { return p.EncodeIn(new([]byte), payload) }
+
+// EncodeIn is [Payloads.Encode] for a caller that reuses memory. Text and the default JSON are appended to a buffer, and are valid until that is overwritten.
+func (p Payloads) EncodeIn(buffer *[]byte, payload any) (body []byte, err error) {
 	switch raw := payload.(type) {
 	case []byte:
 		return raw, nil
 	case string:
-		return []byte(raw), nil
+		return extend(buffer, append(*buffer, raw...)), nil
 	}
 	defer asPayloadError(payload, &err)
 	switch payload.(type) {
@@ -47,10 +51,30 @@ func (p Payloads) Encode(payload any) (body []byte, err error) {
 	if err := p.validate(v); err != nil {
 		return nil, err
 	}
-	if body, err = p.codec().Marshal(payload); err == nil && isNull(body, payload) {
+	if body, err = p.marshal(buffer, payload); err == nil && isNull(body, payload) {
 		return nil, errNilPayload
 	}
 	return body, err
+}
+
+func (p Payloads) marshal(buffer *[]byte, payload any) ([]byte, error) {
+	if p.Codec != nil {
+		return p.Codec.Marshal(payload)
+	}
+	if m, ok := asProtobuf(payload); ok {
+		return marshalProtobuf(m)
+	}
+	all, err := exactjson.Append(*buffer, payload)
+	if err != nil {
+		return nil, err
+	}
+	return extend(buffer, all), nil
+}
+
+// extend replaces a buffer by itself with more appended, and returns that part.
+func extend(buffer *[]byte, all []byte) (added []byte) {
+	added, *buffer = slices.Clip(all[len(*buffer):]), all
+	return added
 }
 
 // Decode fills what into points to. A []byte shares its memory with body.
@@ -122,7 +146,7 @@ func (p Payloads) CheckType(t reflect.Type) (err error) {
 		p.parseRules(t, map[reflect.Type]bool{})
 	}
 	switch p.codec().(type) {
-	case defaultCodec, JSON, *JSON:
+	case JSON, *JSON:
 		if isProtobuf(t) {
 			return checkProtobuf(t)
 		}
@@ -136,7 +160,7 @@ func (p Payloads) CheckType(t reflect.Type) (err error) {
 
 func (p Payloads) codec() Codec {
 	if p.Codec == nil {
-		return defaultCodec{}
+		return JSON{}
 	}
 	return p.Codec
 }

@@ -17,10 +17,13 @@ const maxDepth = 10_000
 var replaced = []byte(`\ufffd`)
 
 // Marshal is [json.Marshal], but fails where that would change or drop a part of the value.
-func Marshal(value any) ([]byte, error) {
+func Marshal(value any) ([]byte, error) { return Append(nil, value) }
+
+// Append is [Marshal] to the end of b. After an error it returns nil.
+func Append(b []byte, value any) ([]byte, error) {
 	v := reflect.ValueOf(value)
 	if !v.IsValid() {
-		return json.Marshal(value)
+		return append(b, "null"...), nil
 	}
 	p := planFor(v.Type())
 	if p.needsAddress && p.kind != reflect.Pointer {
@@ -29,16 +32,20 @@ func Marshal(value any) ([]byte, error) {
 		value, v = copied.Interface(), copied.Elem()
 	}
 	var err error
-	body := marshalQuickly(value, v, p)
-	if body == nil {
-		body, err = json.Marshal(value)
+	all := appendQuickly(b, value, v, p)
+	if all == nil {
+		all, err = json.Marshal(value)
+		all = append(b, all...)
 	}
-	if err != nil || p.mayDrop || bytes.Contains(body, replaced) {
+	if err != nil || p.mayDrop || bytes.Contains(all[len(b):], replaced) {
 		if m := (inspection{failed: err != nil}).value(v, p.shape); m != nil {
 			return nil, m
 		}
 	}
-	return body, err
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
 // An inspection looks through a value for what encoding/json has changed, dropped or refused.

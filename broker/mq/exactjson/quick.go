@@ -41,17 +41,23 @@ func (s *shape) suitsQuick(within []*shape) bool {
 	return s.scalar()
 }
 
-// marshalQuickly returns nil if the value is to be left to encoding/json.
-func marshalQuickly(value any, v reflect.Value, p *plan) []byte {
+// usualSize is room for most payloads.
+const usualSize = 256
+
+// appendQuickly returns nil if the value is to be left to encoding/json.
+func appendQuickly(b []byte, value any, v reflect.Value, p *plan) []byte {
 	if !p.quick || !timesFit(v, p.shape) {
 		return nil
 	}
-	body, err := quick.Marshal(value)
+	b, err := quick.Append(slices.Grow(b, usualSize), value, quick.EscapeHTML|quick.SortMapKeys)
 	if err != nil {
 		return nil
 	}
-	return body
+	return b
 }
+
+// RFC 3339 has the years from 0 to 9999.
+var firstSecond, endSecond = time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC).Unix(), time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
 
 // timesFit reports whether RFC 3339 has a form for each time in a value.
 func timesFit(v reflect.Value, s *shape) bool {
@@ -59,7 +65,7 @@ func timesFit(v reflect.Value, s *shape) bool {
 	case s.typ == timeType:
 		t, _ := reflect.TypeAssert[time.Time](v)
 		_, offset := t.Zone()
-		return max(offset, -offset) < 24*60*60 && uint(t.Year()) <= 9999
+		return max(offset, -offset) < 24*60*60 && uint64(t.Unix()+int64(offset)-firstSecond) < uint64(endSecond-firstSecond)
 	case s.writesItself, s.elem != nil && s.elem.scalar(), s.nilable() && v.IsNil():
 	case s.kind == reflect.Pointer:
 		return timesFit(v.Elem(), s.elem)

@@ -96,7 +96,7 @@ func TestBothLibrariesGiveTheSameResults(t *testing.T) {
 		value := randomInvoice(r)
 		want, err := json.Marshal(value)
 		require.NoError(t, err)
-		require.Equal(t, string(want), string(marshalQuickly(value, reflect.ValueOf(value), planFor(reflect.TypeOf(value)))))
+		require.Equal(t, string(want), string(appendQuickly(nil, value, reflect.ValueOf(value), planFor(reflect.TypeOf(value)))))
 		require.True(t, requireSame(t, want), "%s", want)
 		for range 10 {
 			changed := []byte(string(want))
@@ -127,9 +127,15 @@ func TestWhatTheQuickLibraryWouldChangeIsLeftToTheOther(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, string(want), string(got))
 	}
-	for _, at := range []time.Time{time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC), time.Unix(0, 0).In(time.FixedZone("", 24*3600))} {
-		_, err := Marshal(invoice{ByName: map[string]*item{"a": {Due: &at}}})
-		require.ErrorContains(t, err, "field byName.a.due")
+	east, west := time.FixedZone("", 3600), time.FixedZone("", -3600)
+	first, end := time.Date(0, 1, 1, 0, 0, 0, 0, west), time.Date(10_000, 1, 1, 0, 0, 0, 0, east)
+	for at, fits := range map[time.Time]bool{
+		first: true, first.Add(-1): false, end.Add(-1): true, end: false, time.Unix(0, 0).In(time.FixedZone("", 24*3600)): false,
+	} {
+		require.Equal(t, fits, timesFit(reflect.ValueOf(at), planFor(timeType).shape), at)
+		if _, err := Marshal(invoice{ByName: map[string]*item{"a": {Due: &at}}}); !fits {
+			require.ErrorContains(t, err, "field byName.a.due")
+		}
 	}
 	deep := `{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + "}"
 	require.ErrorContains(t, Unmarshal([]byte(deep), new(invoice)), "exceeded max depth")
