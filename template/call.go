@@ -41,7 +41,9 @@ type draft struct {
 	began, timeout time.Duration
 	observers      observer
 	size           int
-	err            error
+	// hurries is set if the Conn is to be told that enough has gathered.
+	hurries bool
+	err     error
 }
 
 // model is what the options give all the call's messages.
@@ -175,6 +177,9 @@ func (c *call) launch(ctx context.Context, f *flight) error {
 		f.deadline = f.began + min(c.timeout, longestTimeout)
 	}
 	err := p.launch(ctx, f, c)
+	if c.hurries {
+		p.conn.Hurry()
+	}
 	spareBytes := c.request.Batch.Bytes[:0]
 	c.draft = draft{}
 	c.request.Batch.Bytes, c.bodies = spareBytes, c.bodies[:0]

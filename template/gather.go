@@ -14,6 +14,9 @@ import (
 // maxOpenMemory bounds what sends to many queues take while they gather.
 const maxOpenMemory = 16 << 20
 
+// hurryAfter sends have gathered, their sender has the Conn hurry. Making them takes about as long as a quick flush.
+const hurryAfter = 320
+
 // fewOpenBatches could all be full, and still leave room for others.
 const fewOpenBatches = 64
 
@@ -34,6 +37,8 @@ type openBatches struct {
 	all []*openBatch
 	// memory is what their bytes take, used or not.
 	memory int
+	// gathered counts the sends that have come since the Conn called sealLater, or was hurried.
+	gathered int
 	// asked is set while the Conn is yet to call sealLater.
 	asked     bool
 	sealLater func()
@@ -76,6 +81,9 @@ func (p *pipeline) gather(f *flight, c *call) {
 	}
 	open := *slot
 	open.gathering.Add(c.part())
+	if p.open.gathered++; p.open.gathered >= hurryAfter {
+		p.open.gathered, c.hurries = 0, true
+	}
 	before := cap(open.request.Batch.Bytes)
 	open.request.Batch.Append(c.request.Batch)
 	if p.open.memory += cap(open.request.Batch.Bytes) - before; !p.open.asked {
@@ -127,7 +135,7 @@ func (p *pipeline) sealAll() {
 func (p *pipeline) sealWhenAsked() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.open.asked = false
+	p.open.asked, p.open.gathered = false, 0
 	p.sealAll()
 	p.admitNext()
 	p.checkDrained()

@@ -40,6 +40,22 @@ func TestSendsBehindTheFirstShareABatchAndKeepTheirOwnResults(t *testing.T) {
 	})
 }
 
+func TestABusySenderHasWhatHasGatheredWrittenBeforeItPauses(t *testing.T) {
+	scripted(t, func(t *testing.T, conn *scriptedConn, sender *Template) {
+		conn.eager, conn.width = true, 64
+		given := func() (messages int) {
+			for _, batch := range conn.batches {
+				messages += batch.Count
+			}
+			return messages
+		}
+		for sent := range 2*hurryAfter + 1 {
+			sender.SendAsync(t.Context(), "orders", "x", nil)
+			require.Equal(t, 1+sent/hurryAfter*hurryAfter, given())
+		}
+	})
+}
+
 func TestWhatCannotShareABatchDoesNotOvertakeIt(t *testing.T) {
 	for name, test := range map[string]struct {
 		mixes bool

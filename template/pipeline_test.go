@@ -31,6 +31,8 @@ type scriptedConn struct {
 	verdicts []mq.Verdict
 	// prompt has every send answered as soon as it can be.
 	prompt bool
+	// eager has it write when it is hurried.
+	eager bool
 	// mixes is its MixesKeys, and refusal what its Send returns.
 	mixes   bool
 	refusal error
@@ -66,6 +68,12 @@ func (c *scriptedConn) Send(request *driver.SendRequest, done driver.SendWaiter)
 func (c *scriptedConn) Soon(send func()) {
 	if c.soon.Add(send); c.prompt {
 		go c.soon.Run()
+	}
+}
+
+func (c *scriptedConn) Hurry() {
+	if c.eager {
+		c.soon.Run()
 	}
 }
 

@@ -22,6 +22,8 @@ type Draft struct {
 	results   Results
 	// presumed is set if later proposals count on its being stored.
 	presumed bool
+	// within is that of the [Helper] that has taken it, if one has.
+	within func(answer func())
 }
 
 // A proposal ends where its draft had so many records and messages.

@@ -23,7 +23,7 @@ type Local struct {
 // Run commits proposals until they are refused, and all have been answered.
 func (l *Local) Run(q *Queue) {
 	l.queue = q
-	q.run(context.Background(), l, pace{pipelineFrom: l.Overlap})
+	q.run(context.Background(), l, pace{pipelineFrom: l.Overlap, helped: true})
 	l.applying.Wait()
 }
 

@@ -32,24 +32,29 @@ type pace struct {
 	pipelineFrom int
 	// gathers has the loop wait for the proposers that it has just answered.
 	gathers bool
+	// helped lets a [Helper] use the sink.
+	helped bool
 }
 
 // A load is what the loop goes by.
 type load struct {
 	waiting, writing int // bytes
 	allBack, refused bool
+	helping          bool
 }
 
 func (q *Queue) load() load {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return load{q.waitingBytes, q.writingBytes, q.expected <= 0, q.refusal != nil}
+	return load{q.waitingBytes, q.writingBytes, q.expected <= 0, q.refusal != nil, q.helpers.helping}
 }
 
 // run is the commit loop. It returns when ctx ends, or proposals are refused and the sink has them all.
 func (q *Queue) run(ctx context.Context, to sink, pace pace) {
 	q.mu.Lock()
-	q.large = pace.pipelineFrom
+	if q.large = pace.pipelineFrom; pace.helped {
+		q.helpers.sink = to
+	}
 	q.mu.Unlock()
 	defer q.collect()
 	var gather gathering
@@ -63,7 +68,7 @@ func (q *Queue) run(ctx context.Context, to sink, pace pace) {
 		default:
 		}
 		load, now := q.load(), time.Time{}
-		if load.refused && load.waiting == 0 {
+		if load.refused && load.waiting == 0 && !load.helping {
 			return
 		}
 		if pace.gathers {
@@ -80,7 +85,7 @@ func (q *Queue) run(ctx context.Context, to sink, pace pace) {
 			q.collect()
 			if d := q.take(); d != nil {
 				writtenAt = now
-				to.write(d.payload)
+				q.write(to, d)
 				continue
 			}
 		}

@@ -49,6 +49,9 @@ type Queue struct {
 	asked int
 	// The loop is woken when so many bytes wait, or the expected messages have come; see [gathering].
 	large, expected int
+	// announced is set once the loop has been woken for the drafts that wait, and inSink during the sink's write.
+	announced, inSink bool
+	helpers           helpers
 }
 
 // NewQueue returns a queue that fails proposals with refusal until told otherwise.
@@ -57,7 +60,10 @@ func NewQueue(now func() time.Time, refusal error) *Queue {
 }
 
 // Propose has add put proposals in the next entry, unless it returns an [mq.ErrRefused].
-func (q *Queue) Propose(add func(d *Draft, now time.Time)) error {
+func (q *Queue) Propose(add func(d *Draft, now time.Time)) error { return q.ProposeAs(nil, add) }
+
+// ProposeAs is Propose on a helper's goroutine, unless that is nil.
+func (q *Queue) ProposeAs(h *Helper, add func(d *Draft, now time.Time)) error {
 	now := q.now().Round(0) // compare wall clocks
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -76,7 +82,11 @@ func (q *Queue) Propose(add func(d *Draft, now time.Time)) error {
 	add(d, q.stamp)
 	q.waitingBytes += len(d.payload) - bytes
 	q.expected -= d.messages - messages
-	if waited == 0 || awaited && q.expected <= 0 || waited < q.large && q.waitingBytes >= q.large {
+	q.announced = q.announced && waited > 0
+	if q.helpers.admit(h, q.waitingBytes-waited) && q.waitingBytes < q.large {
+		h.owed = q
+	} else if !q.announced || awaited && q.expected <= 0 || waited < q.large && q.waitingBytes >= q.large {
+		q.announced = true
 		wake.One(q.arrived)
 	}
 	return nil
@@ -143,16 +153,34 @@ func (q *Queue) Idle() bool {
 	return q.waitingBytes+q.writingBytes+q.asked == 0
 }
 
-// take returns the oldest draft for a sink, or nil.
+// take returns the oldest draft for [Queue.write], or nil if there is none or another is being written.
 func (q *Queue) take() *Draft {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	d := shift(&q.waiting)
-	if d != nil {
-		q.writing = append(q.writing, d)
-		q.waitingBytes, q.writingBytes = q.waitingBytes-len(d.payload), q.writingBytes+len(d.payload)
+	return q.takeLocked()
+}
+
+func (q *Queue) takeLocked() *Draft {
+	if q.inSink || len(q.waiting) == 0 {
+		return nil
 	}
+	d := shift(&q.waiting)
+	q.writing, q.inSink = append(q.writing, d), true
+	q.waitingBytes, q.writingBytes = q.waitingBytes-len(d.payload), q.writingBytes+len(d.payload)
 	return d
+}
+
+// write gives a sink the draft that has been taken.
+func (q *Queue) write(to sink, d *Draft) {
+	began := time.Now()
+	to.write(d.payload)
+	quick := time.Since(began) < quickEntry
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.helpers.helping && (len(q.waiting) > 0 || q.asked > 0 || q.refusal != nil) {
+		wake.One(q.arrived)
+	}
+	q.inSink, q.helpers.helping, q.helpers.quick = false, false, quick
 }
 
 // complete has apply give the results of the oldest draft that a sink has, and
@@ -167,7 +195,11 @@ func (q *Queue) complete(apply func(*Results) error) bool {
 	if d == nil {
 		return false
 	}
-	d.answer(apply(&d.results))
+	if err := apply(&d.results); d.within != nil {
+		d.within(func() { d.answer(err) })
+	} else {
+		d.answer(err)
+	}
 	q.release(d)
 	return true
 }
@@ -207,8 +239,11 @@ func (q *Queue) release(d *Draft) {
 	if q.writingBytes -= len(d.payload); d.reset() && len(q.spare) < spareDrafts {
 		q.spare = append(q.spare, d)
 	}
+	helping := q.helpers.helping
 	q.mu.Unlock()
-	wake.One(q.arrived)
+	if !helping { // or else the end of its write wakes the loop, if that has work
+		wake.One(q.arrived)
+	}
 	q.Changed.Fire()
 }
 

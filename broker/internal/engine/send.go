@@ -37,6 +37,9 @@ func (s *sender) Send(request *driver.SendRequest, done driver.SendWaiter) error
 // Soon implements [driver.Sender].
 func (s *sender) Soon(send func()) { s.writer.Queue.Soon(send) }
 
+// Hurry implements [driver.Sender]. The commit loop takes what has gathered as soon as it can use it.
+func (*sender) Hurry() {}
+
 // MixesKeys implements [driver.Sender].
 func (s *sender) MixesKeys() bool { return s.format.Load() >= record.BatchFormat }
 
@@ -47,8 +50,8 @@ type Send struct {
 }
 
 // SendAll is Send for requests that are to share an entry. Their waiters
-// hear of refusals too. It changes the slice.
-func (s *sender) SendAll(sends []Send) {
+// hear of refusals too. It changes the slice. The helper is the caller's, or nil.
+func (s *sender) SendAll(sends []Send, helper *commit.Helper) {
 	sends = slices.DeleteFunc(sends, func(send Send) bool {
 		err := s.check(send.Request)
 		if err != nil {
@@ -59,7 +62,7 @@ func (s *sender) SendAll(sends []Send) {
 	if len(sends) == 0 {
 		return
 	}
-	err := s.writer.Queue.Propose(func(d *commit.Draft, now time.Time) {
+	err := s.writer.Queue.ProposeAs(helper, func(d *commit.Draft, now time.Time) {
 		for _, send := range sends {
 			s.add(d, send, now)
 		}

@@ -67,6 +67,8 @@ type Client struct {
 	open                 *bundle       // the last of them, while it takes further sends
 	unsent               *list.Element // the first that the link has not had
 	sendCount, sendBytes int
+	// collecting counts the goroutines that are about to give the link its bundles.
+	collecting int
 }
 
 // NewClient returns a client that has not started. Its links go over the dialer's connections.

@@ -20,6 +20,7 @@ const (
 	writeBytes = 256 << 10
 	// See holdsBack.
 	streamBundles  = 4
+	hurriedBundles = 2
 	streamMessages = 256
 )
 
@@ -84,7 +85,9 @@ func (c *Client) bundleFor(size int) *bundle {
 	if b.client, b.place, c.open = c, c.bundles.PushBack(b), b; c.unsent == nil {
 		c.unsent = b.place
 	}
-	c.transmitSoon()
+	if c.collecting == 0 {
+		c.transmitSoon()
+	}
 	return b
 }
 
@@ -101,21 +104,42 @@ func (c *Client) Soon(send func()) {
 	}
 }
 
+// Hurry implements [driver.Sender]. Otherwise a busy sender's messages would all leave when it
+// pauses, and the server and its disk would idle until then.
+func (c *Client) Hurry() {
+	var link *wire.Link
+	if c.update(func() { link = c.hurriedLink() }); link != nil {
+		link.Now(func() { c.transmit(true) })
+	}
+}
+
+// hurriedLink returns nil unless senders can write to the link themselves. The caller holds mu.
+func (c *Client) hurriedLink() *wire.Link {
+	if framed, ok := c.link.(framedLink); ok && framed.WritesNow() {
+		return framed.Link
+	}
+	return nil
+}
+
 // transmitSoon has the link call transmit before its next write. The caller holds mu.
 func (c *Client) transmitSoon() {
 	if c.link != nil {
-		c.link.Soon(c.transmit)
+		c.link.Soon(func() { c.transmit(false) })
 	}
 }
 
 // transmit gives the link the next bundles that it has not had.
-func (c *Client) transmit() {
-	var held bool
-	if c.update(func() { held = c.holdsBack() }); !held {
-		c.soon.Run()
-	}
+func (c *Client) transmit(hurried bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	held := !hurried && c.holdsBack()
+	if !held {
+		c.collecting++
+		c.mu.Unlock()
+		c.soon.Run()
+		c.mu.Lock()
+		c.collecting--
+	}
 	for bytes := 0; c.unsent != nil && c.link != nil; c.unsent = c.unsent.Next() {
 		b := c.unsent.Value.(*bundle)
 		if b == c.open && held {
@@ -136,12 +160,13 @@ func (c *Client) transmit() {
 
 // holdsBack reports whether further sends are to wait until they fill a bundle or others are answered. In a
 // stream of sends, small writes would cost both ends more. A few dozen senders must share the next flush instead.
+// The wait begins sooner where [Client.Hurry] ends it too.
 func (c *Client) holdsBack() bool {
 	bundles, messages := c.bundles.Len(), c.sendCount
 	if c.open != nil {
 		bundles, messages = bundles-1, messages-c.open.messages
 	}
-	return bundles >= streamBundles && messages >= streamMessages
+	return messages >= streamMessages && (bundles >= streamBundles || bundles >= hurriedBundles && c.hurriedLink() != nil)
 }
 
 // Sent implements [wire.BundleWaiter].

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fxmq/fxmq/broker/internal/admission"
 	"github.com/fxmq/fxmq/broker/internal/budget"
+	"github.com/fxmq/fxmq/broker/internal/commit"
 	"github.com/fxmq/fxmq/broker/internal/remoting/classic"
 	"github.com/fxmq/fxmq/broker/internal/service"
 	"github.com/fxmq/fxmq/broker/internal/wire"
@@ -44,6 +45,8 @@ type conn struct {
 	// greeted is set by the first request that is signed, or needs not be.
 	greeted atomic.Bool
 	refused refusal
+	// helper is the goroutine that reads.
+	helper commit.Helper
 
 	handler handler
 	// ctx and account are the handler's. ctx ends with the link, or when the server closes.
@@ -66,12 +69,14 @@ type handler interface {
 func newConn(s *Server, socket net.Conn, origin Origin) *conn {
 	c := &conn{server: s, origin: origin}
 	options := wire.LinkOptions{
-		Receive: c.receive, Idle: greetingTimeout, MaxFrame: wire.MaxRequestSize, MaxUnwritten: maxUnwritten, Budget: s.replies, Reserve: c.reserve,
+		Receive: c.receive, CaughtUp: c.helper.Help, Idle: greetingTimeout,
+		MaxFrame: wire.MaxRequestSize, MaxUnwritten: maxUnwritten, Budget: s.replies, Reserve: c.reserve,
 	}
 	if c.isRelayed() { // its client may have greeted an earlier leader
 		options.Idle = idleTimeout
 	}
 	c.link = wire.NewLink(socket, options)
+	c.helper.Within = c.link.Now
 	return c
 }
 

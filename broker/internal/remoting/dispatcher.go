@@ -22,7 +22,7 @@ func (c *conn) dispatchTo(s *service.Service) error {
 		return err
 	}
 	session.Describe(service.OwnClient(c.origin.Peer)) // until a heartbeat says otherwise
-	c.ctx, c.account = session.Context(), session.Account
+	c.ctx, c.account, session.Helper = session.Context(), session.Account, &c.helper
 	c.handler = &dispatcher{
 		link:    c.link,
 		session: session,

@@ -72,6 +72,9 @@ func (c *Conn) Send(request *driver.SendRequest, done driver.SendWaiter) error {
 // Soon implements [driver.Sender]. Sends gather in their lanes instead.
 func (*Conn) Soon(send func()) { go send() }
 
+// Hurry implements [driver.Sender]. Nothing gathers that Soon has not sent on.
+func (*Conn) Hurry() {}
+
 // MixesKeys implements [driver.Sender].
 func (*Conn) MixesKeys() bool { return true }
 

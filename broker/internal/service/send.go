@@ -49,7 +49,7 @@ func (c Caller) Send(requests []driver.SendRequest, done SendWaiter) bool {
 			g.permitted = append(g.permitted, engine.Send{Request: &requests[i], Done: &g.sends[i]})
 		}
 	}
-	c.service.engine.SendAll(g.permitted)
+	c.service.engine.SendAll(g.permitted, c.Helper)
 	g.countDown()
 	return true
 }

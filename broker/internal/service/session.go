@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"sync"
+
+	"github.com/fxmq/fxmq/broker/internal/commit"
 )
 
 var errSuperseded = errors.New("the client has made a new connection")
@@ -20,6 +22,9 @@ type Connection interface {
 // A Session is one client's use of the service, for as long as its connection lasts. Goroutines may share it.
 type Session struct {
 	*Account
+	// Helper may be set before the first send, by a protocol that makes them all on one goroutine.
+	Helper *commit.Helper
+
 	service *Service
 	conn    Connection
 

@@ -50,6 +50,17 @@ func (c *rawConn) Write(p []byte) (written int, _ error) {
 	return written, cmp.Or(err, c.failure("write", errno))
 }
 
+// WriteNow writes what the socket has room for, and returns how much that is. The next Write meets any error again.
+func (c *rawConn) WriteNow(p []byte) (written int) {
+	if len(p) > 0 {
+		_ = c.socket.Write(func(fd uintptr) (done bool) {
+			written, _ = transfer(syscall.SYS_WRITE, fd, p)
+			return true
+		})
+	}
+	return written
+}
+
 // failure returns the error that package net would, or nil.
 func (c *rawConn) failure(op string, errno syscall.Errno) error {
 	if errno == 0 {

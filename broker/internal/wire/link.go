@@ -34,6 +34,8 @@ type LinkOptions struct {
 	Serve func(*Frame)
 	// Receive, if set, gets every frame instead, replies too, with its encoding for [Link.Forward].
 	Receive func(f *Frame, encoded []byte)
+	// CaughtUp, if set, is called on the goroutine that reads before it waits for more, and when it ends.
+	CaughtUp func()
 	// Idle ends the link when nothing has come for so long.
 	Idle time.Duration
 	// MaxFrame is the largest frame that is accepted.
@@ -81,7 +83,11 @@ type Caller interface {
 
 // NewLink returns a link that does nothing until [Link.Run].
 func NewLink(conn net.Conn, options LinkOptions) *Link {
-	l := &Link{conn: conn, options: options, socket: idleReader{conn: conn, idle: options.Idle}, wake: make(chan struct{}, 1), inLine: make(wake.Slots, 1)}
+	if options.CaughtUp == nil {
+		options.CaughtUp = func() {}
+	}
+	socket := idleReader{conn: conn, idle: options.Idle, caughtUp: options.CaughtUp}
+	l := &Link{conn: conn, options: options, socket: socket, wake: make(chan struct{}, 1), inLine: make(wake.Slots, 1)}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
 	l.transfer.End = l.Close
 	return l

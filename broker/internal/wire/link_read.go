@@ -15,9 +15,15 @@ type idleReader struct {
 	idle time.Duration
 	// until is when a frame that has begun must be whole.
 	until time.Time
+	// filled is set if the last read got all that it asked for, so that the rest of a frame has probably come too.
+	filled   bool
+	caughtUp func()
 }
 
 func (r *idleReader) Read(p []byte) (int, error) {
+	if !r.filled || r.until.IsZero() {
+		r.caughtUp()
+	}
 	deadline := time.Now().Add(r.idle)
 	if !r.until.IsZero() && r.until.Before(deadline) {
 		deadline = r.until
@@ -25,11 +31,14 @@ func (r *idleReader) Read(p []byte) (int, error) {
 	if err := r.conn.SetReadDeadline(deadline); err != nil {
 		return 0, err
 	}
-	return r.conn.Read(p)
+	n, err := r.conn.Read(p)
+	r.filled = n == len(p)
+	return n, err
 }
 
 func (l *Link) read() error {
 	in := bufio.NewReaderSize(&l.socket, SmallFrame)
+	defer l.options.CaughtUp()
 	var frame Frame
 	for {
 		prefix, err := in.Peek(4)

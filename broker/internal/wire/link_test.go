@@ -3,6 +3,8 @@ package wire
 import (
 	"io"
 	"net"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,4 +56,66 @@ func TestAnOpaqueThatComesRoundAgainSparesALongPoll(t *testing.T) {
 	next, err := link.Start(new(Frame), caller)
 	require.NoError(t, err)
 	require.NotEqual(t, poll, next)
+}
+
+// A narrowConn takes only so many bytes without waiting. It keeps those out of its pipe.
+type narrowConn struct {
+	net.Conn
+	room  int
+	taken []byte
+}
+
+func (c *narrowConn) WriteNow(p []byte) int {
+	c.taken = append(c.taken, p[:min(len(p), c.room)]...)
+	return min(len(p), c.room)
+}
+
+func TestWhatCannotBeWrittenAtOnceFollowsInOrder(t *testing.T) {
+	frames := []*Frame{{Reply: true, Body: []byte("first")}, {Reply: true, Body: []byte("second")}}
+	want := frames[1].Append(frames[0].Append(nil))
+	for _, room := range []int{0, 7, len(want)} {
+		synctest.Test(t, func(t *testing.T) {
+			own, peer := net.Pipe()
+			conn := &narrowConn{Conn: own, room: room}
+			link := NewLink(conn, LinkOptions{Idle: time.Hour})
+			defer link.Close(ErrLinkClosed)
+			go func() { _ = link.Run() }()
+			link.Now(func() {
+				link.Send(frames[0])
+				synctest.Wait() // in which the writer would take it
+				link.Send(frames[1])
+			})
+			require.Len(t, conn.taken, room)
+			rest := make([]byte, len(want)-room)
+			_, err := io.ReadFull(peer, rest)
+			require.NoError(t, err)
+			require.Equal(t, want, append(conn.taken, rest...))
+			require.NoError(t, link.Flush(t.Context()))
+		})
+	}
+}
+
+func TestAReaderHasCaughtUpUnlessTheRestOfAFrameIsDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		own, peer := net.Pipe()
+		var unsettled atomic.Int32
+		link := NewLink(own, LinkOptions{
+			Idle: time.Hour, MaxFrame: MaxFrameSize, Serve: func(*Frame) { unsettled.Add(1) }, CaughtUp: func() { unsettled.Store(0) },
+		})
+		go func() { _ = link.Run() }()
+		frame := (&Frame{Body: make([]byte, SmallFrame*2/3)}).Append(nil)
+		two := slices.Concat(frame, frame)
+		after := func(bytes []byte) int32 {
+			_, err := peer.Write(bytes)
+			require.NoError(t, err)
+			synctest.Wait()
+			return unsettled.Load()
+		}
+		require.Zero(t, after(two[:len(frame)+100]), "the read was short")
+		require.Zero(t, after(two[len(frame)+100:]))
+		require.EqualValues(t, 1, after(two[:SmallFrame]), "the read filled the buffer")
+		link.Close(ErrLinkClosed)
+		synctest.Wait()
+		require.Zero(t, unsettled.Load())
+	})
 }

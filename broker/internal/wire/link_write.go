@@ -128,6 +128,47 @@ func (l *Link) Soon(queue func()) {
 	l.wakeWriter()
 }
 
+// An eagerConn can write without waiting.
+type eagerConn interface {
+	// WriteNow returns how much it has written. It leaves any error to the next Write.
+	WriteNow(p []byte) int
+}
+
+// WritesNow reports whether [Link.Now] can spare the writer anything.
+func (l *Link) WritesNow() bool {
+	_, eager := l.conn.(eagerConn)
+	return eager
+}
+
+// Now calls queue, and then writes on the caller's goroutine as much as the connection takes
+// without waiting. So a caller that stays busy does not depend on the writer's getting a processor.
+func (l *Link) Now(queue func()) {
+	conn, eager := l.conn.(eagerConn)
+	if !eager || !l.writeMu.TryLock() {
+		queue()
+		return
+	}
+	defer l.writeMu.Unlock()
+	l.mu.Lock()
+	l.awake = true // so that queue wakes nobody
+	l.mu.Unlock()
+	queue()
+	l.mu.Lock()
+	queued := l.outgoing
+	l.mu.Unlock()
+	written := conn.WriteNow(queued)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() == nil {
+		l.queue(l.outgoing[:copy(l.outgoing, l.outgoing[written:])])
+		l.room.Fire()
+	}
+	if l.awake = false; len(l.outgoing) > 0 || l.soon != nil {
+		l.wakeWriter()
+	}
+}
+
 // AwaitRoom waits while the peer is behind with its reading.
 func (l *Link) AwaitRoom(ctx context.Context) error { return l.awaitBacklog(ctx, maxBacklog) }
 

@@ -28,6 +28,10 @@ type Sender interface {
 	// writes. Until then the caller can let a batch grow at no cost in time.
 	Soon(send func())
 
+	// Hurry says that enough has gathered to be worth a write. The Conn may make that
+	// write at once, and call what was given to Soon on this goroutine. It never waits.
+	Hurry()
+
 	// MixesKeys reports whether a numbered batch within [BatchMessages] and
 	// [BatchBytes] may have several ordering keys. Once true, it stays so.
 	MixesKeys() bool
