@@ -108,7 +108,15 @@ func (c *call) bound(ctx context.Context) (context.Context, context.CancelFunc) 
 	if c.timeout == 0 {
 		return ctx, func() {}
 	}
-	return context.WithDeadline(ctx, c.t.pipeline.epoch.Add(c.began+min(c.timeout, longestTimeout)))
+	return context.WithDeadline(ctx, c.t.pipeline.epoch.Add(c.deadline()))
+}
+
+// deadline is by the pipeline's clock, and zero without a timeout.
+func (c *call) deadline() time.Duration {
+	if c.timeout == 0 {
+		return 0
+	}
+	return c.began + min(c.timeout, longestTimeout)
 }
 
 func (c *call) destination() destination { return destination{c.request.TopicQueue, c.topic} }
@@ -172,10 +180,7 @@ func (c *call) prepare(ctx context.Context, async bool) {
 // returns. The call must not be used again.
 func (c *call) launch(ctx context.Context, f *flight) error {
 	p := &c.t.pipeline
-	f.orderKey, f.size, f.began = c.model().OrderKey, int32(len(c.request.Batch.Bytes)), c.began
-	if c.timeout != 0 {
-		f.deadline = f.began + min(c.timeout, longestTimeout)
-	}
+	f.orderKey, f.size, f.began, f.deadline = c.model().OrderKey, int32(len(c.request.Batch.Bytes)), c.began, c.deadline()
 	err := p.launch(ctx, f, c)
 	if c.hurries {
 		p.conn.Hurry()

@@ -176,3 +176,22 @@ func TestABodyThatAnInterceptorKeepsStaysAsItWas(t *testing.T) {
 		require.Equal(t, [][]byte{[]byte("one"), []byte("[2]"), []byte("six")}, keeper.kept)
 	})
 }
+
+type rekeyer struct{}
+
+func (rekeyer) InterceptSend(_ context.Context, m *mq.Message) (func(Result, error), error) {
+	m.OrderKey = "another"
+	return nil, nil
+}
+
+func TestAnInterceptorCannotChangeTheOrderingKey(t *testing.T) {
+	scripted(t, func(t *testing.T, conn *scriptedConn, sender *Template) {
+		conn.prompt = true
+		sender.Use(rekeyer{})
+		_, err := sender.Send(t.Context(), "orders", "x", OrderBy("7"))
+		require.ErrorIs(t, err, mq.ErrInvalid)
+		require.ErrorContains(t, err, "ordering key")
+		_, err = sender.Send(t.Context(), "orders", "x", OrderBy("another"))
+		require.NoError(t, err)
+	})
+}

@@ -2,6 +2,7 @@ package template
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -56,6 +57,7 @@ func (c *call) intercept(ctx context.Context) error {
 		if m.Headers == nil {
 			c.lendHeaders(m)
 		}
+		orderKey := m.OrderKey
 		for _, interceptor := range *interceptors {
 			after, err := interceptor.InterceptSend(ctx, m)
 			if after != nil {
@@ -64,6 +66,9 @@ func (c *call) intercept(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+		}
+		if m.OrderKey != orderKey {
+			return fmt.Errorf("%w message: an interceptor has changed its ordering key, which only the option OrderBy sets", mq.ErrInvalid)
 		}
 		if len(m.Headers) == 0 {
 			m.Headers = nil
