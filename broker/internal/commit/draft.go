@@ -80,9 +80,8 @@ type Results struct {
 
 // Add notes the result of the next record, whose messages follow the first.
 func (r *Results) Add(first driver.Receipt, messages int, refusal error) {
-	for range messages {
-		r.Receipts = append(r.Receipts, first)
-		first.Handle, first.Offset = first.Handle+1, first.Offset+1
+	for n := range messages {
+		r.Receipts = append(r.Receipts, first.Nth(n))
 	}
 	r.Refusals = append(r.Refusals, refusal)
 }

@@ -36,7 +36,6 @@ type Chunks struct {
 	unused []byte // memory for further chunks
 	reads  map[chunkID]uint8
 	clock  uint64
-	closed bool
 }
 
 // A File is one of the log's, of which Size bytes have been written.
@@ -110,14 +109,6 @@ func (c *Chunks) Release(done *Chunk) {
 	done.readers--
 }
 
-// Close waits for the reads that are under way.
-func (c *Chunks) Close() {
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
-	c.Settle()
-}
-
 // Settle waits until no chunk is being read, and so no file is open.
 func (c *Chunks) Settle() {
 	c.mu.Lock()
@@ -151,7 +142,7 @@ func (c *Chunks) find(f File, nth int64, load bool, added *[]*Chunk) *Chunk {
 		}
 	}
 	written := min(c.Size, f.Size-nth*c.Size)
-	if !load || c.closed || c.reads[id] == directReads || written <= 0 {
+	if !load || c.reads[id] == directReads || written <= 0 {
 		return nil
 	}
 	chunk := &Chunk{id: id, written: written, used: c.clock, begun: make(chan struct{})}

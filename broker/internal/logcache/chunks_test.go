@@ -14,7 +14,7 @@ func TestChunksServeTwoPassesAndLeaveAThirdToThePageCache(t *testing.T) {
 	dir, file := disktest.New(), File{Size: count * disk.BlockSize}
 	require.NoError(t, disk.WriteFile(dir, "log", make([]byte, file.Size)))
 	c := &Chunks{Size: disk.BlockSize, Open: func(uint64) (disk.File, error) { return dir.OpenDirect("log") }}
-	defer c.Close()
+	defer c.Settle()
 	pass := func(upTo int64) (served int) {
 		for nth := range upTo {
 			if chunk := c.Acquire(file, nth, true); chunk != nil {

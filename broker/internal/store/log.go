@@ -189,7 +189,7 @@ func (l *Log) Close() error {
 	l.segmentsMu.Lock()
 	l.closed = true
 	l.segmentsMu.Unlock()
-	l.chunks.Close()
+	l.chunks.Settle()
 	defer l.watermark.close()
 	return errors.Join(l.Flush(), l.writer.file.Close())
 }

@@ -54,10 +54,17 @@ func AppendSend(b []byte, r *driver.SendRequest) []byte {
 	if !r.Delay.Until.IsZero() {
 		until = max(1, r.Delay.Until.Add(time.Microsecond-1).UnixMicro()) // rounded up, so as not to be early
 	}
-	b = packed.AppendText(number(packed.AppendText(b, r.Topic), uint64(r.Queue.ID)), r.Checker)
-	b = number(number(number(b, r.Number.Producer), r.Number.Sequence), r.Number.Oldest)
-	b = number(number(number(b, uint64(r.Delay.Level)), uint64(r.Delay.For)), uint64(until))
-	return append(number(b, uint64(r.Batch.Count)), r.Batch.Bytes...)
+	b = packed.AppendText(packed.AppendNumber(packed.AppendText(b, r.Topic), uint64(r.Queue.ID)), r.Checker)
+	b = appendNumbers(b, r.Number.Producer, r.Number.Sequence, r.Number.Oldest)
+	b = appendNumbers(b, uint64(r.Delay.Level), uint64(r.Delay.For), uint64(until), uint64(r.Batch.Count))
+	return append(b, r.Batch.Bytes...)
+}
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = packed.AppendNumber(b, n)
+	}
+	return b
 }
 
 // Parse fills an empty bundle. All of it, texts included, shares body's memory.
@@ -110,22 +117,18 @@ func AppendOutcome(b []byte, receipts []driver.Receipt, err error, runs bool) []
 		b = append(b, eachStored)
 	}
 	for _, r := range receipts {
-		b = number(number(number(b, uint64(r.Handle)), uint64(r.Offset+1)), uint64(r.DueAt))
+		b = appendNumbers(b, uint64(r.Handle), uint64(r.Offset+1), uint64(r.DueAt))
 	}
 	return b
 }
 
 func isRun(receipts []driver.Receipt) bool {
 	for i := range receipts {
-		if receipts[i] != nthOfRun(&receipts[0], i) {
+		if receipts[i] != receipts[0].Nth(i) {
 			return false
 		}
 	}
 	return len(receipts) > 1
-}
-
-func nthOfRun(first *driver.Receipt, n int) driver.Receipt {
-	return driver.Receipt{Handle: first.Handle + mq.Handle(n), Offset: first.Offset + int64(n)}
 }
 
 // ReadOutcome returns the error of a bundle's next send, or else fills in its receipts.
@@ -136,7 +139,7 @@ func ReadOutcome(in *packed.Reader, receipts []driver.Receipt) (err error) {
 	}
 	for i := 0; err == nil && i < len(receipts); i++ {
 		if i > 0 && kind == runStored {
-			receipts[i] = nthOfRun(&receipts[0], i)
+			receipts[i] = receipts[0].Nth(i)
 		} else {
 			receipts[i] = driver.Receipt{Handle: mq.Handle(in.Number()), Offset: int64(in.Number()) - 1, DueAt: int64(in.Number())}
 		}
@@ -153,7 +156,7 @@ func AppendMoves(b []byte, receipts [][]driver.Receipt, errs []error) []byte {
 	for send, own := range receipts {
 		for nth := 0; errs[send] == nil && nth < len(own); nth++ {
 			if to := own[nth].MovedTo; to != nil {
-				b = packed.AppendText(number(number(number(b, uint64(send)), uint64(nth)), uint64(to.ID)), to.Broker)
+				b = packed.AppendText(appendNumbers(b, uint64(send), uint64(nth), uint64(to.ID)), to.Broker)
 			}
 		}
 	}

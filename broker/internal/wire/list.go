@@ -56,13 +56,13 @@ func (l *List) add(p *driver.Parcel, more driver.Batch) {
 	b = append(b, 0)
 	if o := p.Origin; last.Origin == nil || *last.Origin != *o {
 		b[flagsAt], last.Origin = hasOrigin, o.Clone()
-		b = number(packed.AppendText(packed.AppendText(b, o.Topic), o.Queue.Broker), uint64(o.Queue.ID))
-		b = packed.AppendText(packed.AppendText(number(b, uint64(o.Retries)), o.LastError), o.Instance)
+		b = packed.AppendNumber(packed.AppendText(packed.AppendText(b, o.Topic), o.Queue.Broker), uint64(o.Queue.ID))
+		b = packed.AppendText(packed.AppendText(packed.AppendNumber(b, uint64(o.Retries)), o.LastError), o.Instance)
 	}
-	b = number(number(number(b, uint64(p.Offset-last.Offset)), uint64(p.Handle-last.Handle)), uint64(p.StoredAt-last.StoredAt))
+	b = appendNumbers(b, uint64(p.Offset-last.Offset), uint64(p.Handle-last.Handle), uint64(p.StoredAt-last.StoredAt))
 	if b = packed.AppendText(packed.AppendText(b, p.Properties), p.Body); more.Count > 0 {
 		b[flagsAt] |= hasMore
-		b = packed.AppendText(number(b, uint64(more.Count)), more.Bytes)
+		b = packed.AppendText(packed.AppendNumber(b, uint64(more.Count)), more.Bytes)
 	}
 	last.Offset, last.Handle, last.StoredAt = p.Offset+int64(more.Count), p.Handle+mq.Handle(more.Count), p.StoredAt
 	l.Bytes, l.Count = b, l.Count+1+more.Count

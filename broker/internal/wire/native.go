@@ -143,8 +143,6 @@ func HashKey(key string) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-func number(b []byte, n uint64) []byte { return packed.AppendNumber(b, n) }
-
 // Append encodes the call.
 func (c *Call) Append(b []byte) ([]byte, error) {
 	b, err := c.AppendHead(b, c.Blocks.Count())
@@ -158,7 +156,7 @@ func (c *Call) Append(b []byte) ([]byte, error) {
 // AppendHead encodes the call up to its list of so many messages.
 func (c *Call) AppendHead(b []byte, messages int) ([]byte, error) {
 	head, err := json.Marshal(c)
-	return number(packed.AppendText(b, head), uint64(messages)), err
+	return packed.AppendNumber(packed.AppendText(b, head), uint64(messages)), err
 }
 
 // CallSize is about how much memory [Call.Parse] may take for a call without

@@ -159,8 +159,8 @@ func checkSize(properties, body int) error {
 
 // checkPacked checks the message at the start of s. It returns its [Message.Size], and where it ends, which is beyond s if it is malformed.
 func checkPacked(s string, anyTag bool) (size, end int, err error) {
-	if id := bareID(s); id != "" {
-		body, end := packed.TextAt(s, 1+len(id)+afterBareID)
+	if id, at := bareID(s); at > 0 {
+		body, end := packed.TextAt(s, at)
 		return len(id) + len(body), end, checkSize(len(id), len(body))
 	}
 	var h Head

@@ -59,25 +59,24 @@ func ReadToHeaders(r *packed.Reader, m *Message) {
 	}
 }
 
-// bareID returns the id of the most usual properties: a short id, a time of eight bytes, and bare. Otherwise it returns "".
-func bareID(s string) string {
+// bareID returns the id and the end of the most usual properties: a short id, a time of eight bytes, and bare.
+// For any others it returns zeros.
+func bareID(s string) (id string, end int) {
 	const continues, eightBytes = 0x8080808080808080, 0x0080808080808080
 	if s == "" {
-		return ""
+		return "", 0
 	}
 	at := 1 + int(s[0])
-	if at > 0x80 || at+afterBareID > len(s) || s[at+8:at+afterBareID] != bare || binary.LittleEndian.Uint64([]byte(s[at:at+8]))&continues != eightBytes {
-		return ""
+	if end = at + 8 + len(bare); at > 0x80 || end > len(s) || s[at+8:end] != bare || binary.LittleEndian.Uint64([]byte(s[at:at+8]))&continues != eightBytes {
+		return "", 0
 	}
-	return s[1:at]
+	return s[1:at], end
 }
-
-const afterBareID = 8 + len(bare)
 
 // propertiesEnd returns where the properties at the start of s end, which is beyond s if they are malformed.
 func propertiesEnd(s string) (end int, hasHeaders bool) {
-	if id := bareID(s); id != "" {
-		return 1 + len(id) + afterBareID, false
+	if _, end := bareID(s); end > 0 {
+		return end, false
 	}
 	at := packed.SkipNumber(s, packed.SkipText(s, 0))
 	keys, at := packed.CountAt(s, packed.SkipText(s, packed.SkipText(s, packed.SkipText(s, at))))
@@ -113,9 +112,9 @@ type Head struct {
 
 // Read fills h, and returns the position of the count of keys. That is beyond the properties if they are malformed.
 func (h *Head) Read(properties string) (at int) {
-	if id := bareID(properties); id != "" {
+	if id, end := bareID(properties); end > 0 {
 		*h = Head{ID: id}
-		return 1 + len(id) + afterBareID - 2
+		return end - 2 // the counts of keys and of headers
 	}
 	h.ID, at = packed.TextAt(properties, 0)
 	at = packed.SkipNumber(properties, at)

@@ -69,6 +69,12 @@ type Receipt struct {
 	MovedTo *Queue
 }
 
+// Nth returns the receipt of a message that was stored n places further in the same record.
+func (r Receipt) Nth(n int) Receipt {
+	r.Handle, r.Offset = r.Handle+Handle(n), r.Offset+int64(n)
+	return r
+}
+
 // A SendWaiter hears how a send ended.
 type SendWaiter interface {
 	// Sent gets a receipt for each message once all are durable, or else an
