@@ -10,7 +10,6 @@ import (
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
 	"github.com/fxmq/fxmq/broker/mq/loglimit"
-	"github.com/fxmq/fxmq/listener/internal/claim"
 	"github.com/fxmq/fxmq/listener/internal/commit"
 	"github.com/fxmq/fxmq/listener/internal/dispatch"
 	"github.com/fxmq/fxmq/listener/internal/fetch"
@@ -55,33 +54,34 @@ type consumer struct {
 	// Stopping has stages: fetching ends, then handlers are cancelled, then
 	// those that still run are abandoned, and last commits end.
 	stopFetching, cancelHandlers, abandon, stopCommits context.CancelFunc
+	draining                                           context.Context
 	drained, committed                                 chan struct{}
 }
 
 // prepare lets a consumer whose settings are known be paused and asked about before it starts.
-func (c *consumer) prepare() {
+func (c *consumer) prepare(budget *dispatch.Budget) {
 	overdueAfter := c.timeout + time.Second
 	if c.ordered() {
 		overdueAfter = min(overdueAfter, blockedAfter)
 	}
 	c.failures = loglimit.New(c.logger, logBurst, logPeriod)
 	c.dispatcher = dispatch.New(dispatch.Config{
-		Schedule:    schedule.Config{Order: orders[c.mode], Batch: c.batch, Rate: c.rate},
-		Concurrency: c.concurrency, OverdueAfter: overdueAfter, Logger: c.logger, Failures: c.failures,
+		Schedule: schedule.Config{Order: orders[c.mode], Batch: c.batch, Rate: c.rate},
+		Budget:   budget, Concurrency: c.concurrency, OverdueAfter: overdueAfter, Logger: c.logger, Failures: c.failures,
 	})
 	c.now = c.dispatcher.Now
 }
 
 // start begins to consume. The member has joined.
-func (c *consumer) start() {
+func (c *consumer) start(pool *fetch.Pool) {
 	background := context.Background()
-	var fetching, draining context.Context
+	var fetching context.Context
 	fetching, c.stopFetching = context.WithCancel(background)
 	c.handling, c.cancelHandlers = context.WithCancel(background)
-	draining, c.abandon = context.WithCancel(background)
+	c.draining, c.abandon = context.WithCancel(background)
 	c.committing, c.stopCommits = context.WithCancel(background)
 	c.drained, c.committed = make(chan struct{}), make(chan struct{})
-	c.fetcher, c.committer = fetch.New(c.conn, c.member, c.logger), commit.New(c.conn, c.member.Group, c.logger)
+	c.fetcher, c.committer = fetch.New(c.conn, pool, c.member, c.logger), commit.New(c.conn, c.member.Group, c.logger)
 	c.fetcher.AnyOrder = c.mode == Concurrent
 
 	config := membership.Config{
@@ -92,9 +92,7 @@ func (c *consumer) start() {
 			c.fetcher.SetQueues(queues)
 			c.dispatcher.SetQueues(queues)
 		},
-		Serve: func(held context.Context, lose context.CancelFunc, lease driver.Lease) bool {
-			return c.serve(held, draining, &heldQueue{lease, lease.Topic != c.topic, lose, held.Done()})
-		},
+		Serve: c.serve,
 	}
 	go func() {
 		defer close(c.drained)
@@ -104,60 +102,6 @@ func (c *consumer) start() {
 		defer close(c.committed)
 		c.committer.Run(c.committing)
 	}()
-}
-
-// serve consumes a queue while it is held, and returns when it can be handed over. If ordered
-// handlers have been abandoned, it returns false, and gives the lease back itself once they have returned.
-func (c *consumer) serve(held, draining context.Context, q *heldQueue) (free bool) {
-	progress := c.committer.Track(q.lease, q.lose)
-	source := dispatch.Source{
-		Name: q.lease.TopicQueue, Ended: q.ended, Finish: progress.Finish,
-		Handle: func(call *dispatch.Call) { c.takeTurn(q, call) },
-		Reload: func(offsets []int64, all bool) (driver.Blocks, error) {
-			blocks, _, err := c.fetcher.Read(c.handling, q.lease.TopicQueue, offsets, all)
-			return blocks, err
-		},
-	}
-	var drain func(context.Context) bool
-	keepRunning := func() {}
-	if q.lease.Shared {
-		claimer := c.newClaimer(q, progress)
-		source.Finish = func(offsets driver.Ranges) {
-			claimer.Count(offsets)
-			progress.Finish(offsets)
-		}
-		buffer := c.dispatcher.Open(source)
-		claimer.Run(held, buffer)
-		drain = func(ctx context.Context) bool { return claimer.Drain(ctx, buffer) }
-		keepRunning = func() { claimer.KeepRunning(c.committing, buffer) }
-	} else {
-		buffer := c.dispatcher.Open(source)
-		c.fetcher.Run(held, q.lease, buffer, progress.Finish)
-		drain = buffer.Close
-	}
-	drained := drain(draining)
-	if progress.Flush(c.committing); drained || !c.ordered() || c.broadcasting {
-		return true
-	}
-	keepRunning() // before the app closes its connection
-	c.kept.Add(1)
-	c.abandoned.Go(func() {
-		drain(context.Background())
-		progress.Flush(c.committing)
-		_ = c.conn.Unlock(context.Background(), c.member, []driver.Lease{q.lease}) // or else leaving ends it
-	})
-	return false
-}
-
-func (c *consumer) newClaimer(q *heldQueue, progress *commit.Progress) *claim.Claimer {
-	queues := max(1, int(c.queues.Load()))
-	return &claim.Claimer{
-		Broker: c.conn, Member: c.member, Lease: q.lease, Workers: (c.concurrency + queues - 1) / queues, Batch: c.batch,
-		Skip: progress.Finish, Lose: q.lose, Flush: func() { progress.Flush(c.committing) }, Logger: c.logger,
-		Read: func(ctx context.Context, offsets []int64) (driver.Blocks, int64, error) {
-			return c.fetcher.Read(ctx, q.lease.TopicQueue, offsets, false)
-		},
-	}
 }
 
 // stop drains and leaves the group. If ctx has a deadline, handlers get four

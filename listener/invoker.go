@@ -37,16 +37,6 @@ type invoker struct {
 	handling, committing context.Context
 }
 
-// A heldQueue is a queue under a consumer's lease.
-type heldQueue struct {
-	lease driver.Lease
-	// retries is set for the group's retry queue.
-	retries bool
-	// lose ends the lease, after which ended is closed and no handler starts.
-	lose  context.CancelFunc
-	ended <-chan struct{}
-}
-
 // takeTurn makes a call, and those that follow it in the worker's turn.
 func (v *invoker) takeTurn(q *heldQueue, call *dispatch.Call) {
 	var slab deliverySlab

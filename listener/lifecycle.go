@@ -9,6 +9,7 @@ import (
 
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/listener/internal/backoff"
+	"github.com/fxmq/fxmq/listener/internal/fetch"
 	"github.com/fxmq/fxmq/listener/internal/membership"
 )
 
@@ -75,8 +76,9 @@ func (r *Registry) run(joined []*consumer) bool {
 	if r.stopped {
 		return false
 	}
+	pool := fetch.NewPool()
 	for _, c := range joined {
-		c.start()
+		c.start(pool)
 		c.logger.Info("listener started", "group", c.member.Group, "topic", c.topic, "selector", c.selector, "mode", c.mode)
 	}
 	r.running = joined

@@ -58,13 +58,11 @@ type Puller struct {
 
 type pulledQueue struct {
 	lease driver.Lease
-	lose  context.CancelFunc
+	lose  func()
 	// Offsets from committed up to next have been polled.
 	committed, next int64
-	// drained tells the queue's goroutine to wait for a message at an offset.
-	drained chan int64
-	// interrupt ends that wait.
-	interrupt context.CancelFunc
+	// interrupt, unless nil, ends the latest wait for a message, and reports whether that still lasted.
+	interrupt func() bool
 	lost      bool
 }
 
@@ -122,37 +120,40 @@ func (c PullConfig) allocation(ctx context.Context, conn mq.Conn) (Allocation, e
 	return func(string, []string, []mq.Queue) []mq.Queue { return assigned }, nil
 }
 
-// serve lists a queue as ready whenever it has messages. It reads none itself.
-func (p *Puller) serve(ctx context.Context, lose context.CancelFunc, lease driver.Lease) (free bool) {
-	q := &pulledQueue{lease: lease, lose: lose, committed: lease.Offset, next: lease.Offset, drained: make(chan int64, 1)}
-	p.update(func() { p.queues[lease.Queue], p.ready = q, append(p.ready, q) })
-	defer p.update(func() {
-		q.lost = true
-		delete(p.queues, lease.Queue)
+// serve implements [membership.Config.Serve]. It only lists the queue as ready.
+func (p *Puller) serve(_ context.Context, lease driver.Lease, done func(driver.Lease, bool)) (lose func()) {
+	q := &pulledQueue{lease: lease, committed: lease.Offset, next: lease.Offset}
+	q.lose = sync.OnceFunc(func() {
+		p.update(func() {
+			q.lost = true
+			delete(p.queues, lease.Queue)
+			p.endWait(q)
+		})
+		done(lease, true)
 	})
-	for {
-		select {
-		case offset := <-q.drained:
-			waiting, interrupt := context.WithCancel(ctx)
-			p.update(func() {
-				if q.interrupt = interrupt; q.next != offset {
-					interrupt()
-				}
-			})
-			// Whatever ends the wait, the next Poll looks, and reports any error.
-			_, _ = p.conn.Pull(waiting, driver.PullRequest{TopicQueue: lease.TopicQueue, Offset: offset, Wait: true})
-			interrupt()
-			p.update(func() { p.ready = append(p.ready, q) })
-		case <-ctx.Done():
-			return true
-		}
-	}
+	p.update(func() { p.queues[lease.Queue], p.ready = q, append(p.ready, q) })
+	return q.lose
 }
 
-// giveUp ends a lease that has been replaced. The queue is then asked for again.
-func (p *Puller) giveUp(q *pulledQueue) {
-	p.update(func() { q.lost = true })
-	q.lose()
+// awaitMessage lists a queue as ready once a pull would find more. Whatever ends the wait, the next Poll looks, and reports any error.
+func (p *Puller) awaitMessage(q *pulledQueue, request driver.PullRequest) {
+	ready := func(error) { p.update(func() { p.ready = append(p.ready, q) }) }
+	interrupt := p.conn.Notify(request, ready)
+	if interrupt == nil {
+		ready(nil)
+	}
+	p.update(func() {
+		if q.interrupt = interrupt; q.lost {
+			p.endWait(q)
+		}
+	})
+}
+
+// endWait needs the lock.
+func (p *Puller) endWait(q *pulledQueue) {
+	if q.interrupt != nil && q.interrupt() && !q.lost {
+		p.ready = append(p.ready, q)
+	}
 }
 
 func (p *Puller) update(change func()) {
@@ -198,19 +199,21 @@ func (p *Puller) Poll(ctx context.Context) ([]mq.Message, error) {
 		}
 
 		result, err := p.conn.Pull(ctx, request)
+		drained := err == nil && result.Next >= result.Bounds.To
 		p.update(func() {
 			if err == nil {
 				q.next = result.Next
 			}
-			if err == nil && result.Next >= result.Bounds.To {
-				q.drained <- q.next
-			} else {
+			if !drained {
 				p.ready = append(p.ready, q)
 			}
 			if q.next > q.committed && !slices.Contains(p.polled, q) {
 				p.polled = append(p.polled, q)
 			}
 		})
+		if request.Offset = result.Next; drained {
+			p.awaitMessage(q, request)
+		}
 		if err != nil || len(result.Blocks) > 0 {
 			return result.Messages(), err
 		}
@@ -235,7 +238,7 @@ func (p *Puller) Commit(ctx context.Context) error {
 			q.committed = q.next
 		case errors.Is(err, mq.ErrFenced):
 			fenced = err
-			p.giveUp(q)
+			q.lose()
 		default:
 			failure, left = err, append(left, q)
 		}
@@ -262,14 +265,13 @@ func (p *Puller) Seek(ctx context.Context, queue mq.Queue, offset int64) error {
 	p.mu.Unlock()
 	if err := p.conn.Commit(ctx, p.member.Group, []driver.Commit{{Lease: q.lease, Finished: driver.Ranges{{To: offset}}, Replace: true}}); err != nil {
 		if errors.Is(err, mq.ErrFenced) {
-			p.giveUp(q)
+			q.lose()
 		}
 		return err
 	}
 	p.update(func() {
-		if q.committed, q.next = offset, offset; q.interrupt != nil {
-			q.interrupt()
-		}
+		q.committed, q.next = offset, offset
+		p.endWait(q)
 	})
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
+	"github.com/fxmq/fxmq/listener/internal/dispatch"
 	"github.com/fxmq/fxmq/listener/internal/membership"
 )
 
@@ -33,6 +34,8 @@ type Registry struct {
 	client string
 	// instance is the app's name in broadcasting groups.
 	instance string
+	// budget is the memory that the listeners share.
+	budget dispatch.Budget
 
 	mu        sync.Mutex
 	consumers []*consumer
@@ -101,7 +104,7 @@ func (r *Registry) Subscribe(listener any, settings Settings) error {
 		return err
 	}
 	c.member = r.memberFor(c)
-	c.prepare()
+	c.prepare(&r.budget)
 	r.consumers, r.byName[c.name] = append(r.consumers, c), c
 	if c.enabled {
 		r.byGroup[[2]string{c.group}], r.byGroup[[2]string{c.group, c.topic}] = c, c

@@ -15,6 +15,7 @@ import (
 	"github.com/fxmq/fxmq/broker/internal/traffic"
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
+	"github.com/fxmq/fxmq/broker/mq/wake"
 )
 
 // A reader implements [driver.Reader].
@@ -63,25 +64,13 @@ func (r *reader) try(request *driver.PullRequest, selected *filter.Filter, resul
 	defer picks.Put(pick)
 	var counted *traffic.Tally
 	err := r.ledger.ViewQueue(record.QueueOf(request.TopicQueue), func(v *ledger.View, q *state.Queue) error {
-		if result.Bounds = q.Bounds(); !request.AnyOrder {
-			result.Bounds.To = v.OrderedEnd(request.Group, record.QueueOf(request.TopicQueue), q)
+		var awaited *wake.Signal
+		if result.Bounds, awaited = r.reach(v, q, request); awaited != nil && request.Wait && len(request.Only) == 0 {
+			grew = awaited.Next()
+			return nil
 		}
-		from, paused := max(request.Offset, q.Min), v.IsPaused(request.Group.Name)
-		if paused {
-			result.Bounds.To = min(result.Bounds.To, from)
-		}
-		switch waits := request.Wait && len(request.Only) == 0; {
-		case waits && paused:
-			grew = r.traffic.Reconfigured.Next()
-		case waits && from == q.Max:
-			grew = r.traffic.Grew(q)
-		case waits && result.Bounds.To <= from && from < q.Max:
-			grew = r.traffic.Progressed.Next()
-		default:
-			counted = r.traffic.TallyForPull(v.State, request)
-			return pick.Choose(v, q, result.Bounds.To, request, selected, r.rivals(v, request, selected))
-		}
-		return nil
+		counted = r.traffic.TallyForPull(v.State, request)
+		return pick.Choose(v, q, result.Bounds.To, request, selected, r.rivals(v, request, selected))
 	})
 	if err == nil && grew == nil {
 		err = r.ledger.ReadPick(pick, take)
@@ -89,6 +78,33 @@ func (r *reader) try(request *driver.PullRequest, selected *filter.Filter, resul
 		counted.Deliver(pick.Handed, pick.Next)
 	}
 	return grew, err
+}
+
+// reach returns the offsets that a request may read. If it is at their end, awaited fires when that may have changed.
+func (r *reader) reach(v *ledger.View, q *state.Queue, request *driver.PullRequest) (bounds mq.Range, awaited *wake.Signal) {
+	if bounds = q.Bounds(); !request.AnyOrder {
+		bounds.To = v.OrderedEnd(request.Group, record.QueueOf(request.TopicQueue), q)
+	}
+	switch from := max(request.Offset, q.Min); {
+	case v.IsPaused(request.Group.Name):
+		bounds.To, awaited = min(bounds.To, from), &r.traffic.Reconfigured
+	case from == q.Max:
+		awaited = r.traffic.Grew(q)
+	case bounds.To <= from && from < q.Max:
+		awaited = &r.traffic.Progressed
+	}
+	return bounds, awaited
+}
+
+// Notify implements [driver.Reader], without a goroutine. It has nothing to tell once the engine has closed.
+func (r *reader) Notify(request driver.PullRequest, ready func(error)) (stop func() bool) {
+	_ = r.ledger.ViewQueue(record.QueueOf(request.TopicQueue), func(v *ledger.View, q *state.Queue) error { // a pull gets the same error
+		if _, awaited := r.reach(v, q, &request); awaited != nil {
+			stop = awaited.Then(func() { ready(nil) })
+		}
+		return nil
+	})
+	return stop
 }
 
 // Bounds implements [driver.Reader].

@@ -56,6 +56,11 @@ func (c *Client) Pull(ctx context.Context, request driver.PullRequest) (driver.P
 	return driver.PullResult{Blocks: out.Blocks, Next: out.Offset, Bounds: out.Bounds}, err
 }
 
+// Notify implements [mq.Conn].
+func (c *Client) Notify(request driver.PullRequest, ready func(error)) (stop func() bool) {
+	return driver.NotifyByPull(c, request, ready)
+}
+
 // Bounds implements [mq.Conn].
 func (c *Client) Bounds(ctx context.Context, queue mq.TopicQueue) (mq.Range, error) {
 	out, err := c.call(ctx, &wire.Call{Op: wire.OpBounds, Queue: queue})

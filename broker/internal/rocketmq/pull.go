@@ -32,6 +32,11 @@ type page struct {
 	bounds  mq.Range
 }
 
+// Notify implements [driver.Reader].
+func (c *Conn) Notify(request driver.PullRequest, ready func(error)) (stop func() bool) {
+	return driver.NotifyByPull(c, request, ready)
+}
+
 // Pull implements [driver.Reader]. The broker picks by the hashes of tags; the
 // selector itself is applied here, so that SQL needs no setting there.
 func (c *Conn) Pull(ctx context.Context, request driver.PullRequest) (result driver.PullResult, err error) {

@@ -57,8 +57,8 @@ func (t *Traffic) follow(topic *state.Topic) {
 	}
 }
 
-// Grew returns a channel that is closed when a queue gets a message, or is deleted.
-func (t *Traffic) Grew(q *state.Queue) <-chan struct{} { return t.queues[q].grew.Next() }
+// Grew fires when a queue gets a message, or is deleted.
+func (t *Traffic) Grew(q *state.Queue) *wake.Signal { return &t.queues[q].grew }
 
 // Observe is told of each record that is applied.
 func (t *Traffic) Observe(s *state.State, a *ledger.Applied) {

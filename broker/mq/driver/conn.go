@@ -76,6 +76,10 @@ type Reader interface {
 	// Pull returns messages in the order of their offsets. The caller owns them.
 	Pull(ctx context.Context, request PullRequest) (PullResult, error)
 
+	// Notify has ready called once, when a pull with Wait would return, or a little too early. ready must neither
+	// wait nor call the broker. stop reports whether it has prevented the call. It is nil if there is nothing to wait for.
+	Notify(request PullRequest, ready func(error)) (stop func() bool)
+
 	// Bounds returns the offsets that a queue holds.
 	Bounds(ctx context.Context, queue TopicQueue) (Range, error)
 

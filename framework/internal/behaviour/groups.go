@@ -199,3 +199,27 @@ func (suite) PullersSubscribeOrAreAssigned(w *world) {
 	w.poll(other, 0) // the queues that it kept were committed
 	w.NoError(other.Close(w.Context()))
 }
+
+// Beyond 16 queues, a listener waits for messages in another way.
+func (suite) ManyQueuesGoOnThroughRebalancesAndAPause(w *world) {
+	w.operator() // or else it is skipped
+	w.resize(80)
+	api := w.operator()
+	bodies, ledger := numbered("", 1200), newLedger(97)
+	p := w.listen(keys{"mode": "keyed", "backoff": "20ms"}, ledger.handle)
+	staying := w.start(p)
+	for part := range slices.Chunk(bodies[:900], 300) {
+		leaving := w.start(p)
+		staying.sendAll("orders", part, byAccount(100))
+		leaving.stop()
+	}
+	staying.untilCaughtUp("probe")
+
+	w.NoError(api.PauseGroup(w.Context(), billingPause))
+	w.untilUnheld("billing")
+	calls := p.count()
+	staying.sendAll("orders", bodies[900:], byAccount(100))
+	p.exactly(calls)
+	w.NoError(api.ResumeGroup(w.Context(), billingPause))
+	ledger.check(w, len(bodies))
+}

@@ -117,7 +117,7 @@ func (suite) ASlowListenerHoldsOnlySoMuch(w *world) {
 		a := w.start(p, framework.UseConn(conn))
 		p.exactly(2)
 		w.LessOrEqual(conn.messages.Load(), int64(16<<10+2))
-		w.LessOrEqual(conn.bytes.Load(), int64(34<<20))
+		w.LessOrEqual(conn.bytes.Load(), int64(16<<20))
 		held.open()
 		p.exactly(total)
 		a.stop()

@@ -43,7 +43,7 @@ func New(broker Broker, group mq.Group, logger *slog.Logger) *Committer {
 // Progress is what has been finished under one lease, and is not stored yet.
 type Progress struct {
 	committer *Committer
-	lease     driver.Lease
+	lease     *driver.Lease
 	lose      func()
 
 	finished driver.Ranges
@@ -53,7 +53,7 @@ type Progress struct {
 }
 
 // Track begins to collect a lease's progress. It has lose called if the broker no longer honours the lease.
-func (c *Committer) Track(lease driver.Lease, lose func()) *Progress {
+func (c *Committer) Track(lease *driver.Lease, lose func()) *Progress {
 	return &Progress{committer: c, lease: lease, lose: lose}
 }
 
@@ -141,7 +141,7 @@ func (c *Committer) takeDirty() (dirty []*Progress, commits []driver.Commit) {
 	dirty, c.dirty = c.dirty, nil
 	commits = make([]driver.Commit, len(dirty))
 	for i, p := range dirty {
-		commits[i] = driver.Commit{Lease: p.lease, Finished: p.finished}
+		commits[i] = driver.Commit{Lease: *p.lease, Finished: p.finished}
 		p.finished, p.inFlight = nil, true
 	}
 	return dirty, commits

@@ -36,7 +36,7 @@ func TestAFailedCommitIsMadeAgainWithWhatWasFinishedMeanwhile(t *testing.T) {
 			return nil
 		})
 		go c.Run(t.Context())
-		p, began := c.Track(driver.Lease{}, nil), time.Now()
+		p, began := c.Track(&driver.Lease{}, nil), time.Now()
 		p.Finish(driver.Ranges{{To: 1}})
 		synctest.Wait()
 		p.Finish(driver.Ranges{{From: 1, To: 2}})
@@ -58,7 +58,7 @@ func TestQueuesShareACommitAndOnlyTheFencedOneIsLost(t *testing.T) {
 		})
 		var last *Progress
 		for epoch := range uint64(3) {
-			last = c.Track(driver.Lease{Epoch: epoch}, func() { lost = append(lost, epoch) })
+			last = c.Track(&driver.Lease{Epoch: epoch}, func() { lost = append(lost, epoch) })
 			last.Finish(driver.Ranges{{To: 1}})
 		}
 		go c.Run(t.Context())

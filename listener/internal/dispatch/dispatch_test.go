@@ -29,8 +29,10 @@ const (
 type rig struct {
 	*testing.T
 	*dispatch.Dispatcher
-	queue *dispatch.Queue
-	end   context.CancelFunc
+	queue    *dispatch.Queue
+	held     context.Context
+	end      context.CancelFunc
+	released chan struct{}
 	// release lets the slow message's handler return.
 	release func()
 
@@ -39,34 +41,40 @@ type rig struct {
 	finished driver.Ranges
 }
 
+type source struct{ *rig }
+
+func (source) Name() mq.TopicQueue                         { return mq.TopicQueue{} }
+func (s source) Ended() <-chan struct{}                    { return s.held.Done() }
+func (source) Reload([]int64, bool) (driver.Blocks, error) { return nil, mq.ErrUnsupported }
+
+func (s source) Handle(call *dispatch.Call) {
+	for more := true; more; more = call.Next() {
+		s.mu.Lock()
+		s.started = append(s.started, call.Messages[0].Offset())
+		s.mu.Unlock()
+		if call.Messages[0].Offset() == slow {
+			<-s.released
+		}
+	}
+}
+
+func (s source) Finish(offsets driver.Ranges) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.finished.Merge(offsets)
+}
+
 // withSlowMessage runs a test from the moment when nothing more happens without time passing.
 func withSlowMessage(t *testing.T, order schedule.Order, concurrency int, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		logger, released := slog.New(slog.DiscardHandler), make(chan struct{})
 		held, end := context.WithCancel(t.Context())
-		r := &rig{T: t, end: end, release: sync.OnceFunc(func() { close(released) })}
+		r := &rig{T: t, held: held, released: released, end: end, release: sync.OnceFunc(func() { close(released) })}
 		r.Dispatcher = dispatch.New(dispatch.Config{
 			Schedule: schedule.Config{Order: order, Batch: 1}, Concurrency: concurrency, OverdueAfter: time.Hour,
-			Logger: logger, Failures: loglimit.New(logger, 1, time.Second),
+			Budget: new(dispatch.Budget), Logger: logger, Failures: loglimit.New(logger, 1, time.Second),
 		})
-		r.queue = r.Open(dispatch.Source{
-			Ended: held.Done(),
-			Handle: func(call *dispatch.Call) {
-				for more := true; more; more = call.Next() {
-					r.mu.Lock()
-					r.started = append(r.started, call.Messages[0].Offset())
-					r.mu.Unlock()
-					if call.Messages[0].Offset() == slow {
-						<-released
-					}
-				}
-			},
-			Finish: func(offsets driver.Ranges) {
-				r.mu.Lock()
-				defer r.mu.Unlock()
-				r.finished.Merge(offsets)
-			},
-		})
+		r.queue = r.Open(source{r})
 		defer r.Stop()
 		defer r.queue.Close(t.Context())
 		defer r.release()

@@ -21,6 +21,7 @@ import (
 // Config configures a [Dispatcher]. Every field is required.
 type Config struct {
 	Schedule schedule.Config
+	Budget   *Budget
 	// Concurrency is the most handlers at once.
 	Concurrency int
 	// OverdueAfter is how long a handler may run before that is logged.
@@ -40,8 +41,10 @@ type Dispatcher struct {
 	mu        sync.Mutex
 	scheduler *schedule.Scheduler
 	queues    map[*schedule.Queue]*Queue
-	paused    bool
-	workers   map[*worker]struct{}
+	// budgeted is what the budget has last been told that the scheduler holds.
+	budgeted int
+	paused   bool
+	workers  map[*worker]struct{}
 	// placed counts the workers that may call handlers, and aside is what the others hold.
 	placed int
 	aside  schedule.Size
@@ -63,6 +66,7 @@ func New(config Config) *Dispatcher {
 		config: config, epoch: time.Now(), scheduler: schedule.New(config.Schedule),
 		queues: map[*schedule.Queue]*Queue{}, workers: map[*worker]struct{}{},
 	}
+	d.rebudget()
 	d.rateAlarm.init(&d.mu, d.startWorker)
 	d.sliceAlarm.init(&d.mu, d.preemptSlowTurns)
 	d.overdueAlarm.init(&d.mu, d.logOverdue)
@@ -145,7 +149,7 @@ func (d *Dispatcher) logOverdue() {
 			w.logged = true
 			first := w.turn.Messages[0].Parcel()
 			d.config.Logger.Error("a handler has not returned, and blocks its place",
-				"queue", w.queue.source.Name, "key", w.turn.Key(), "offset", first.Offset, "id", first.ID(), "for", age)
+				"queue", w.queue.source.Name(), "key", w.turn.Key(), "offset", first.Offset, "id", first.ID(), "for", age)
 		}
 		w.mu.Unlock()
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
 	"github.com/fxmq/fxmq/broker/mq/loglimit"
-	"github.com/fxmq/fxmq/broker/mq/wake"
 	"github.com/fxmq/fxmq/listener/internal/schedule"
 )
 
@@ -15,17 +14,17 @@ import (
 const evictAfter = 10 * time.Millisecond
 
 // A Source is where a [Queue]'s messages come from, and what is done with them.
-type Source struct {
-	Name mq.TopicQueue
+type Source interface {
+	Name() mq.TopicQueue
 	// Ended is closed when the consumer may no longer start on the messages.
-	Ended <-chan struct{}
+	Ended() <-chan struct{}
 	// Handle makes a turn's calls, for as long as [Call.Next] finds another. It sets
 	// the outcome of each unless all went well. It may end its goroutine.
-	Handle func(*Call)
+	Handle(call *Call)
 	// Reload reads evicted messages again: all that still exist, or else at least the first.
-	Reload func(offsets []int64, all bool) (driver.Blocks, error)
+	Reload(offsets []int64, all bool) (driver.Blocks, error)
 	// Finish is told of offsets that need no more handling. It must neither wait nor keep the list.
-	Finish func(driver.Ranges)
+	Finish(offsets driver.Ranges)
 }
 
 // A Queue buffers one source's messages. Only one goroutine at a time may call its methods.
@@ -47,7 +46,7 @@ type Queue struct {
 
 // Open returns an empty queue, which must be closed.
 func (d *Dispatcher) Open(source Source) *Queue {
-	q := &Queue{dispatcher: d, source: source, wakeUp: make(chan struct{}, 1)}
+	q := &Queue{dispatcher: d, source: source}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.queues[&q.messages] = q
@@ -60,6 +59,7 @@ func (q *Queue) Add(blocks driver.Blocks) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.scheduler.Add(&q.messages, blocks)
+	d.rebudget()
 	d.startWorker()
 }
 
@@ -112,15 +112,16 @@ func (q *Queue) logPause() {
 	if q.pauses.Allow(text) {
 		q.revoke()
 		line := q.messages.LongestLine()
-		logger.Error(text, "queue", q.source.Name, "waiting", schedule.MaxHeld, "key", line.Key, "offset", line.Offset, "behind", line.Behind)
+		logger.Error(text, "queue", q.source.Name(), "waiting", schedule.MaxHeld, "key", line.Key, "offset", line.Offset, "behind", line.Behind)
 	}
 }
 
-// AwaitSpace returns what fits in the queue's window, once the consumer as a whole has room, or ctx has ended.
-func (q *Queue) AwaitSpace(ctx context.Context) (messages, bytes int) {
+// AwaitRoom returns once the consumer as a whole has room, or ctx has ended.
+func (q *Queue) AwaitRoom(ctx context.Context) {
 	d := q.dispatcher
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.rebudget()
 	for !d.hasRoom() && ctx.Err() == nil {
 		room := d.room.Next()
 		d.mu.Unlock()
@@ -130,6 +131,14 @@ func (q *Queue) AwaitSpace(ctx context.Context) (messages, bytes int) {
 		}
 		d.mu.Lock()
 	}
+}
+
+// Space returns what fits in the queue's window.
+func (q *Queue) Space() (messages, bytes int) {
+	d := q.dispatcher
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.rebudget()
 	space := d.scheduler.Space(&q.messages)
 	return space.Messages, space.Bytes
 }
@@ -138,18 +147,19 @@ func (q *Queue) AwaitSpace(ctx context.Context) (messages, bytes int) {
 func (d *Dispatcher) hasRoom() bool { return !d.scheduler.Full() || d.mayStartWorker() && !d.hasWork() }
 
 func (d *Dispatcher) offerRoom() {
-	if d.hasRoom() {
+	if d.rebudget(); d.hasRoom() {
 		d.room.Fire()
 	}
 }
 
 // await unlocks the dispatcher until a condition holds, the timeout comes or ctx ends.
 func (q *Queue) await(ctx context.Context, timeout <-chan time.Time, holds func() bool) {
-	for timedOut := false; !holds() && !timedOut && ctx.Err() == nil; q.awaited = nil {
-		q.awaited = holds
+	for timedOut := false; !holds() && !timedOut && ctx.Err() == nil; q.awaited, q.wakeUp = nil, nil {
+		wakeUp := make(chan struct{}) // which thousands of queues would otherwise keep
+		q.awaited, q.wakeUp = holds, wakeUp
 		q.dispatcher.mu.Unlock()
 		select {
-		case <-q.wakeUp:
+		case <-wakeUp:
 		case <-timeout:
 			timedOut = true
 		case <-ctx.Done():
@@ -162,14 +172,14 @@ func (q *Queue) await(ctx context.Context, timeout <-chan time.Time, holds func(
 func (q *Queue) changed() {
 	if q.awaited != nil && q.awaited() {
 		q.awaited = nil
-		wake.One(q.wakeUp)
+		close(q.wakeUp)
 	}
 	q.dispatcher.offerRoom()
 }
 
 func (q *Queue) hasEnded() bool {
 	select {
-	case <-q.source.Ended:
+	case <-q.source.Ended():
 		return true
 	default:
 		return false

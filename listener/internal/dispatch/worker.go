@@ -72,7 +72,7 @@ func (d *Dispatcher) work(w *worker) {
 	now := d.Now()
 	d.mu.Lock()
 	for d.starting = false; d.take(w, now); d.settle(w, now) {
-		source := &w.queue.source
+		source := w.queue.source
 		d.mu.Unlock()
 		source.Handle(&w.call)
 		now = d.Now()
@@ -126,13 +126,13 @@ func (d *Dispatcher) reload(q *Queue, r *schedule.Reload) {
 	d.mu.Unlock()
 	blocks, err := q.source.Reload(r.Offsets, r.All)
 	if err != nil && !q.hasEnded() {
-		d.config.Failures.Error("a queue is blocked: it cannot be read", "queue", q.source.Name, "error", err)
+		d.config.Failures.Error("a queue is blocked: it cannot be read", "queue", q.source.Name(), "error", err)
 	}
 	d.mu.Lock()
 	if err != nil {
 		q.unparkAfter(d.scheduler.ReloadFailed(r), backoff.Broker)
 	} else if head := r.Offsets[0]; d.scheduler.Reloaded(r, blocks) {
-		d.config.Failures.Error("a held message is gone from its queue", "queue", q.source.Name, "key", r.Key, "offset", head)
+		d.config.Failures.Error("a held message is gone from its queue", "queue", q.source.Name(), "key", r.Key, "offset", head)
 		q.source.Finish(driver.Ranges{{From: head, To: head + 1}})
 	}
 	q.changed()

@@ -1,12 +1,11 @@
 package fetch
 
 import (
-	"context"
+	"container/list"
 	"slices"
 	"sync"
 
 	"github.com/fxmq/fxmq/broker/mq"
-	"github.com/fxmq/fxmq/broker/mq/wake"
 )
 
 const (
@@ -31,39 +30,61 @@ func (p position) leads(other position) bool {
 // A throttle lets a few of a listener's queues be read at a time, and keeps them abreast.
 // A topic's queues are interleaved on the disk, so then one read serves them all.
 type throttle struct {
-	slots wake.Slots
-	ended wake.Signal
-
 	mu      sync.Mutex
 	reading []position
+	// The turns in line wait only for a place among the reading. Those that are ahead also wait for a queue that lags.
+	line, ahead list.List
 }
 
-// acquire returns when a pull from a position may begin. Unless it fails, release must follow.
-func (t *throttle) acquire(ctx context.Context, at position) error {
-	for ended := t.awaited(at); ended != nil; ended = t.awaited(at) {
-		select {
-		case <-ended:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	if err := t.slots.Take(ctx); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.reading = append(t.reading, at)
-	return nil
+// A turn is a pull that waits for the throttle.
+type turn struct {
+	at   position
+	pull func()
+	// in is nil once it has begun or been withdrawn.
+	in    *list.List
+	place *list.Element
 }
 
-// awaited returns nil unless a queue that lags behind a position is being read.
-func (t *throttle) awaited(at position) <-chan struct{} {
+func (t *turn) moveTo(l *list.List) {
+	if t.in != nil {
+		t.in.Remove(t.place)
+	}
+	if t.in = l; l != nil {
+		t.place = l.PushBack(t)
+	}
+}
+
+// enter has pull run on a new goroutine, once one from that position may begin. It must call release.
+// withdraw reports whether it has prevented that.
+func (t *throttle) enter(at position, pull func()) (withdraw func() bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if slices.ContainsFunc(t.reading, at.leads) {
-		return t.ended.Next()
+	waiting := &turn{at: at, pull: pull}
+	if t.isAhead(waiting) {
+		waiting.moveTo(&t.ahead)
+	} else {
+		waiting.moveTo(&t.line)
+		t.admit()
 	}
-	return nil
+	return func() bool {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		defer waiting.moveTo(nil)
+		return waiting.in != nil
+	}
+}
+
+func (t *throttle) isAhead(waiting *turn) bool {
+	return slices.ContainsFunc(t.reading, waiting.at.leads)
+}
+
+func (t *throttle) admit() {
+	for len(t.reading) < pullsAtOnce && t.line.Len() > 0 {
+		next := t.line.Front().Value.(*turn)
+		next.moveTo(nil)
+		t.reading = append(t.reading, next.at)
+		go next.pull()
+	}
 }
 
 func (t *throttle) release(at position) {
@@ -71,6 +92,12 @@ func (t *throttle) release(at position) {
 	defer t.mu.Unlock()
 	i := slices.Index(t.reading, at)
 	t.reading = slices.Delete(t.reading, i, i+1)
-	t.slots.Release()
-	t.ended.Fire()
+	t.admit()
+	for place := t.ahead.Front(); place != nil; {
+		waiting := place.Value.(*turn)
+		if place = place.Next(); !t.isAhead(waiting) {
+			waiting.moveTo(&t.line)
+		}
+	}
+	t.admit()
 }

@@ -1,10 +1,8 @@
 package fetch
 
 import (
-	"context"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -22,11 +20,14 @@ func TestOnlyAQueueThatIsALittleAheadWaitsForAnother(t *testing.T) {
 		"on another broker": {position{"b", behind.handle + 2*maxLead}, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			throttle, began := &throttle{slots: make(chan struct{}, pullsAtOnce)}, time.Now()
-			require.NoError(t, throttle.acquire(t.Context(), behind))
-			time.AfterFunc(time.Second, func() { throttle.release(behind) })
-			require.NoError(t, throttle.acquire(t.Context(), c.at))
-			require.Equal(t, c.waits, time.Since(began) == time.Second, name)
+			throttle, began := new(throttle), false
+			throttle.enter(behind, func() {})
+			throttle.enter(c.at, func() { began = true })
+			synctest.Wait()
+			require.Equal(t, !c.waits, began, name)
+			throttle.release(behind)
+			synctest.Wait()
+			require.True(t, began, name)
 		})
 	}
 }
@@ -35,12 +36,31 @@ func TestNobodyWaitsForAQueueWhosePositionIsUnknown(t *testing.T) {
 	require.False(t, position{"a", 2 * maxLead}.leads(position{"a", 0}))
 }
 
-func TestAWaitForTheThrottleEndsWithItsContext(t *testing.T) {
-	throttle := &throttle{slots: make(chan struct{}, 1)}
-	require.NoError(t, throttle.acquire(t.Context(), position{}))
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
-	for _, at := range []position{{}, {handle: 2 * maxLead}} {
-		require.ErrorIs(t, throttle.acquire(ended, at), context.Canceled)
-	}
+func TestPullsBeginInTurnUnlessTheyAreWithdrawn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		throttle, at := new(throttle), position{handle: 1}
+		var withdraw func() bool
+		for range pullsAtOnce {
+			withdraw = throttle.enter(at, func() {})
+		}
+		require.False(t, withdraw(), "it has begun")
+
+		began := make(chan string, 4)
+		enter := func(name string, at position) func() bool { return throttle.enter(at, func() { began <- name }) }
+		inLine, ahead := enter("withdrawn", at), enter("withdrawn", position{handle: 2 * maxLead})
+		enter("first", at)
+		enter("second", at)
+		require.Equal(t, []bool{true, true, false}, []bool{inLine(), ahead(), inLine()})
+		for _, next := range []string{"first", "second"} {
+			synctest.Wait()
+			require.Empty(t, began)
+			throttle.release(at)
+			require.Equal(t, next, <-began)
+		}
+		for range pullsAtOnce {
+			throttle.release(at)
+		}
+		synctest.Wait()
+		require.Empty(t, began)
+	})
 }

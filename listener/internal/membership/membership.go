@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/fxmq/fxmq/broker/mq"
@@ -31,18 +32,16 @@ type Config struct {
 	LimitRetries func(limit *int)
 	// Expect is told how many queues the member is to hold, before they are served.
 	Expect func(queues int)
-	// Serve consumes a queue until ctx ends, and then drains and commits. It calls
-	// lose, which ends ctx, if it finds that the lease has been replaced. Once Run's
-	// context has ended, it may return false to keep the lease, which it must then end itself.
-	Serve func(ctx context.Context, lose context.CancelFunc, lease driver.Lease) (free bool)
+	// Serve begins to consume a queue, and returns at once. After lose has been called, or if it finds that the lease has been
+	// replaced, it drains, commits and calls done. Once ctx has ended, it may say that the lease is not free, and must then end that itself.
+	Serve func(ctx context.Context, lease driver.Lease, done func(_ driver.Lease, free bool)) (lose func())
 }
 
-// A membership hands a queue over by cancelling its Serve, waiting for that, and unlocking.
+// A membership hands a queue over by having it lost, waiting until it is done, and unlocking.
 type membership struct {
 	Config
 
-	held  map[mq.TopicQueue]hold
-	ended chan served
+	held map[mq.TopicQueue]hold
 	// freed are leases that have ended and are still to be unlocked.
 	freed []driver.Lease
 	// unanswered are queues whose Lock failed. It may have granted them all the same.
@@ -50,12 +49,17 @@ type membership struct {
 	// conflict is set while the other members use another selector.
 	conflict bool
 	paused   bool
+
+	// mu guards ended, which are the leases that are done and not yet collected. someEnded tells of them.
+	mu        sync.Mutex
+	ended     []served
+	someEnded chan struct{}
 }
 
 // A hold is a lease that is being served.
 type hold struct {
-	epoch  uint64
-	cancel context.CancelFunc
+	epoch uint64
+	lose  func()
 }
 
 // served is how a Serve has ended.
@@ -88,7 +92,7 @@ func MayJoinLater(ctx context.Context, err error) bool {
 // Run follows the group until ctx ends, and returns once every Serve has. The member has
 // tried to join. It returns the leases that it has not given back, which leaving ends.
 func Run(ctx context.Context, config Config) []driver.Lease {
-	m := &membership{Config: config, held: map[mq.TopicQueue]hold{}, ended: make(chan served)}
+	m := &membership{Config: config, held: map[mq.TopicQueue]hold{}, someEnded: make(chan struct{}, 1)}
 	views := make(chan driver.View)
 	go m.watch(ctx, views)
 	var share []mq.TopicQueue
@@ -107,12 +111,12 @@ func Run(ctx context.Context, config Config) []driver.Lease {
 			}
 			for _, lease := range view.Recalled {
 				if held, ok := m.held[lease.TopicQueue]; ok && held.epoch == lease.Epoch {
-					held.cancel()
+					held.lose()
 				}
 			}
 			m.notePause(view)
-		case lease := <-m.ended:
-			m.collect(lease)
+		case <-m.someEnded:
+			m.collect()
 		case <-retry:
 		}
 		if retry = nil; ctx.Err() != nil {
@@ -128,12 +132,12 @@ func Run(ctx context.Context, config Config) []driver.Lease {
 // drain ends every Serve. If some take long, it gives back the other leases, which would hold up shared queues.
 func (m *membership) drain(ctx context.Context) {
 	for _, held := range m.held {
-		held.cancel()
+		held.lose()
 	}
 	for tick := time.Tick(backoff.Broker); len(m.held) > 0; {
 		select {
-		case lease := <-m.ended:
-			m.collect(lease)
+		case <-m.someEnded:
+			m.collect()
 		case <-tick:
 			unlocking, cancel := context.WithTimeout(ctx, backoff.Broker)
 			if m.Conn.Unlock(unlocking, m.Member, m.freed) == nil {
@@ -234,19 +238,23 @@ func Average(client string, clients []string, queues []mq.Queue) []mq.Queue {
 	return queues[i*each+min(i, extra) : (i+1)*each+min(i+1, extra)]
 }
 
-// collect notes a lease that has ended, and any others that have.
-func (m *membership) collect(lease served) {
-	for {
-		m.held[lease.TopicQueue].cancel()
+func (m *membership) done(lease driver.Lease, free bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.ended = append(m.ended, served{lease, free})
+	wake.One(m.someEnded)
+}
+
+// collect notes the leases that are done.
+func (m *membership) collect() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, lease := range m.ended {
 		if delete(m.held, lease.TopicQueue); lease.free {
 			m.freed = append(m.freed, lease.Lease)
 		}
-		select {
-		case lease = <-m.ended:
-		default:
-			return
-		}
 	}
+	m.ended = nil
 }
 
 // rebalance takes one step towards holding exactly share.
@@ -266,7 +274,7 @@ func (m *membership) rebalance(ctx context.Context, share []mq.TopicQueue) error
 	}
 	for q, held := range m.held {
 		if !wanted[q] {
-			held.cancel()
+			held.lose()
 		}
 	}
 	if err := m.Conn.Unlock(ctx, m.Member, m.freed); err != nil {
@@ -280,12 +288,12 @@ func (m *membership) rebalance(ctx context.Context, share []mq.TopicQueue) error
 	if m.unanswered = nil; err != nil && !errors.Is(err, mq.ErrNotFound) {
 		m.unanswered = missing
 	}
+	done := m.done
 	for _, lease := range leases {
-		serving, cancel := context.WithCancel(ctx)
-		if m.held[lease.TopicQueue] = (hold{lease.Epoch, cancel}); !wanted[lease.TopicQueue] {
-			cancel()
+		lose := m.Serve(ctx, lease, done)
+		if m.held[lease.TopicQueue] = (hold{lease.Epoch, lose}); !wanted[lease.TopicQueue] {
+			lose()
 		}
-		go func() { m.ended <- served{lease, m.Serve(serving, cancel, lease)} }()
 	}
 	return err
 }

@@ -2,12 +2,12 @@ package schedule
 
 import "github.com/fxmq/fxmq/broker/mq/driver"
 
-// Flow control: a consumer keeps this much in memory, divided among its queues.
+// Flow control: a consumer keeps this much in memory, and no more bytes than its allowance, divided among its queues.
 const (
 	consumerMessages = 16 << 10
-	consumerBytes    = 32 << 20
 	maxQueueMessages = 4096
 	minQueueMessages = 64
+	minQueueBytes    = 64 << 10
 )
 
 // While calls are so quick that turns have grown to quickPullTurn, a pull may bring this much, however
@@ -43,9 +43,18 @@ func (s Size) Minus(other Size) Size { return Size{s.Messages - other.Messages, 
 
 // SetQueues divides the consumer's memory among so many queues.
 func (s *Scheduler) SetQueues(n int) {
-	n = max(n, 1)
-	s.window = Size{max(min(consumerMessages/n, maxQueueMessages), minQueueMessages, 2*s.config.Batch), consumerBytes / n}
+	s.queues = max(n, 1)
+	s.window.Messages = max(min(consumerMessages/s.queues, maxQueueMessages), minQueueMessages, 2*s.config.Batch)
+	s.SetAllowance(s.allowance)
 }
+
+// SetAllowance says how many bytes the consumer may hold from now on.
+func (s *Scheduler) SetAllowance(bytes int) {
+	s.allowance, s.window.Bytes = bytes, max(bytes/s.queues, min(bytes, minQueueBytes))
+}
+
+// Loaded is what the consumer holds that has not reached a handler.
+func (s *Scheduler) Loaded() Size { return s.memory }
 
 // used is how much of its window q takes. Evicted messages count unless other keys could pass them.
 func (s *Scheduler) used(q *Queue) Size {
@@ -59,7 +68,7 @@ func (s *Scheduler) used(q *Queue) Size {
 func (s *Scheduler) Space(q *Queue) Size {
 	space := s.window.Minus(s.used(q))
 	if s.turnLength >= quickPullTurn {
-		space = Size{max(space.Messages, quickPullMessages), max(space.Bytes, quickPullBytes)}
+		space = Size{max(space.Messages, quickPullMessages), max(space.Bytes, min(s.allowance, quickPullBytes))}
 	}
 	if s.config.Order == ByKey {
 		space.Messages = min(space.Messages, MaxHeld-q.waiting-q.inHand)
@@ -80,7 +89,7 @@ func (s *Scheduler) AtLimit(q *Queue) bool {
 
 // Full reports whether the consumer as a whole has all that it may, which large messages or a great many queues can cause.
 func (s *Scheduler) Full() bool {
-	return s.memory.Messages >= consumerMessages || s.memory.Bytes >= consumerBytes
+	return s.memory.Messages >= consumerMessages || s.memory.Bytes >= s.allowance
 }
 
 func (s *Scheduler) load(q *Queue, messages span) {

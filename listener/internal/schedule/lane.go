@@ -2,6 +2,9 @@ package schedule
 
 import "strings"
 
+// fewQueues may each keep the memory of a map that is empty.
+const fewQueues = 64
+
 // A Lane is a line of messages. A queue has one, or one for each key. An ordered
 // lane has one worker at a time, and a message that fails returns to its head.
 type Lane struct {
@@ -28,7 +31,15 @@ type failure struct {
 	lastError         string
 }
 
-// lane returns the lane for an ordering key, which is empty unless the order is by key.
+func (q *Queue) onlyLane() *Lane {
+	if q.only.queue == nil {
+		q.only.queue = q
+		q.only.spans.reset()
+	}
+	return &q.only
+}
+
+// lane returns the lane for an ordering key.
 func (q *Queue) lane(key string) *Lane {
 	l := q.lanes[key]
 	if l == nil {
@@ -40,6 +51,13 @@ func (q *Queue) lane(key string) *Lane {
 		q.lanes[l.key] = l
 	}
 	return l
+}
+
+// forget removes a key's lane, from one of so many queues.
+func (q *Queue) forget(l *Lane, queues int) {
+	if delete(q.lanes, l.key); len(q.lanes) == 0 && queues > fewQueues {
+		q.lanes = nil
+	}
 }
 
 func (l *Lane) pushBack(s span) {

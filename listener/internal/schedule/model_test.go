@@ -185,10 +185,9 @@ func TestRandomHistoriesKeepOrderAndLeaveNothingBehind(t *testing.T) {
 			}
 			require.Equal(t, h.finished, h.reported)
 			require.Zero(t, h.memory)
-			if h.config.Order == ByKey {
-				require.Empty(t, h.queue.lanes)
-			}
-			h.queue.lanes = nil
+			require.Empty(t, h.queue.lanes)
+			require.Zero(t, h.queue.only.spans.len)
+			h.queue.lanes, h.queue.only = nil, Lane{}
 			require.Zero(t, h.queue)
 		})
 	}

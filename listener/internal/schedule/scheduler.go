@@ -7,6 +7,7 @@
 package schedule
 
 import (
+	"math"
 	"time"
 
 	"github.com/fxmq/fxmq/broker/mq/driver"
@@ -35,25 +36,28 @@ type Config struct {
 type Scheduler struct {
 	config Config
 	// window is how much of one queue may be in memory, and memory how much of all queues is.
-	window, memory Size
-	ready          laneList
-	pacer          pacer
+	window, memory    Size
+	queues, allowance int
+	ready             laneList
+	pacer             pacer
 	// turnLength is how many calls the next turn may have.
 	turnLength int
 }
 
-// New returns a scheduler without messages.
+// New returns a scheduler without messages, and without a limit on their bytes.
 func New(config Config) *Scheduler {
-	s := &Scheduler{config: config, pacer: newPacer(config.Rate), turnLength: 1}
+	s := &Scheduler{config: config, pacer: newPacer(config.Rate), turnLength: 1, allowance: math.MaxInt}
 	s.SetQueues(1)
 	return s
 }
 
 func (s *Scheduler) ordered() bool { return s.config.Order != Unordered }
 
-// A Queue is the messages that come from one of the broker's queues. The zero Queue is empty.
+// A Queue is the messages that come from one of the broker's queues. The zero Queue is empty. It must not be copied.
 type Queue struct {
+	// lanes are for the order by key, and only for the others.
 	lanes map[string]*Lane
+	only  Lane
 	// waiting counts the messages that have not reached a handler, and loaded is those of them that are in memory.
 	waiting int
 	loaded  Size
@@ -75,7 +79,7 @@ func (s *Scheduler) Add(q *Queue, blocks driver.Blocks) {
 		}
 	default:
 		for _, b := range blocks {
-			s.add(q.lane(""), spanOf(driver.Ref{Block: b}, b.Len()))
+			s.add(q.onlyLane(), spanOf(driver.Ref{Block: b}, b.Len()))
 		}
 	}
 }
@@ -96,7 +100,7 @@ func (s *Scheduler) offer(l *Lane) {
 	case l.len > 0:
 		s.ready.pushBack(l)
 	case s.config.Order == ByKey:
-		delete(l.queue.lanes, l.key)
+		l.queue.forget(l, s.queues)
 	default:
 		l.spans.reset() // or each of thousands of queues would keep an array
 	}
@@ -138,5 +142,6 @@ func (s *Scheduler) Drop(q *Queue) {
 	for _, l := range q.lanes {
 		s.evict(l, 0)
 	}
+	s.evict(&q.only, 0)
 	q.dropped, q.lanes = true, nil
 }

@@ -44,7 +44,7 @@ func TestTurnsGrowWhileCallsAreQuickAndShrinkAfterASlowOne(t *testing.T) {
 	s, q := New(Config{Batch: 1}), new(Queue)
 	blocks := pulled(0, string(make([]byte, 100)))
 	s.Add(q, blocks)
-	require.Equal(t, len(blocks), q.lanes[""].spans.len, "a block is one span")
+	require.Equal(t, len(blocks), q.only.spans.len, "a block is one span")
 	var lengths []int
 	for _, took := range []time.Duration{0, 0, 0, TimeSlice / 2, TimeSlice, 0} {
 		turn := take(s, 0)
@@ -134,7 +134,10 @@ func TestATurnCatchesUpWithItsCursorInStepsOfAnyLength(t *testing.T) {
 func TestOnlyWhileCallsAreQuickMayAPullExceedASmallShare(t *testing.T) {
 	s, q := New(Config{Batch: 1}), new(Queue)
 	s.SetQueues(1000)
-	require.Equal(t, Size{minQueueMessages, consumerBytes / 1000}, s.Space(q))
+	s.SetAllowance(8 << 20)
+	require.Equal(t, Size{minQueueMessages, minQueueBytes}, s.Space(q))
 	s.turnLength = quickPullTurn
 	require.Equal(t, Size{quickPullMessages, quickPullBytes}, s.Space(q))
+	s.SetAllowance(20_000)
+	require.Equal(t, Size{quickPullMessages, 20_000}, s.Space(q), "but not the consumer's allowance")
 }
