@@ -140,7 +140,7 @@ func (v *invoker) sendBack(f *failure) bool {
 			v.failures.Error("cannot hand a failed message back to the broker", "id", f.message().ID, "error", err)
 		}
 		select {
-		case <-f.queue.ended:
+		case <-f.queue.held.Done():
 			return false
 		case <-time.After(backoff.Broker):
 		}

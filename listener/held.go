@@ -18,8 +18,8 @@ type heldQueue struct {
 	lease    driver.Lease
 	// retries is set for the group's retry queue.
 	retries bool
-	// Once ended is closed, no handler starts.
-	ended  <-chan struct{}
+	// Once held has ended, no handler starts.
+	held   context.Context
 	cancel context.CancelFunc
 	done   func(driver.Lease, bool)
 
@@ -32,10 +32,10 @@ type heldQueue struct {
 // serve implements [membership.Config.Serve].
 func (c *consumer) serve(ctx context.Context, lease driver.Lease, done func(driver.Lease, bool)) (lose func()) {
 	held, cancel := context.WithCancel(ctx)
-	q := &heldQueue{consumer: c, lease: lease, retries: lease.Topic != c.topic, ended: held.Done(), cancel: cancel, done: done}
+	q := &heldQueue{consumer: c, lease: lease, retries: lease.Topic != c.topic, held: held, cancel: cancel, done: done}
 	lose = q.lose
 	q.progress = c.committer.Track(&q.lease, lose)
-	q.Queue = c.dispatcher.Open(q)
+	q.Queue = c.dispatcher.Open(held, q)
 	if lease.Shared {
 		q.claimer = q.newClaimer()
 		go func() {
@@ -70,9 +70,6 @@ func (q *heldQueue) lose() {
 
 // Name implements [dispatch.Source].
 func (q *heldQueue) Name() driver.TopicQueue { return q.lease.TopicQueue }
-
-// Ended implements [dispatch.Source].
-func (q *heldQueue) Ended() <-chan struct{} { return q.ended }
 
 // Handle implements [dispatch.Source].
 func (q *heldQueue) Handle(call *dispatch.Call) { q.consumer.takeTurn(q, call) }

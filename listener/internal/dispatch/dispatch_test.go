@@ -30,7 +30,6 @@ type rig struct {
 	*testing.T
 	*dispatch.Dispatcher
 	queue    *dispatch.Queue
-	held     context.Context
 	end      context.CancelFunc
 	released chan struct{}
 	// release lets the slow message's handler return.
@@ -44,7 +43,6 @@ type rig struct {
 type source struct{ *rig }
 
 func (source) Name() mq.TopicQueue                         { return mq.TopicQueue{} }
-func (s source) Ended() <-chan struct{}                    { return s.held.Done() }
 func (source) Reload([]int64, bool) (driver.Blocks, error) { return nil, mq.ErrUnsupported }
 
 func (s source) Handle(call *dispatch.Call) {
@@ -69,12 +67,12 @@ func withSlowMessage(t *testing.T, order schedule.Order, concurrency int, test f
 	synctest.Test(t, func(t *testing.T) {
 		logger, released := slog.New(slog.DiscardHandler), make(chan struct{})
 		held, end := context.WithCancel(t.Context())
-		r := &rig{T: t, held: held, released: released, end: end, release: sync.OnceFunc(func() { close(released) })}
+		r := &rig{T: t, released: released, end: end, release: sync.OnceFunc(func() { close(released) })}
 		r.Dispatcher = dispatch.New(dispatch.Config{
 			Schedule: schedule.Config{Order: order, Batch: 1}, Concurrency: concurrency, OverdueAfter: time.Hour,
 			Budget: new(dispatch.Budget), Logger: logger, Failures: loglimit.New(logger, 1, time.Second),
 		})
-		r.queue = r.Open(source{r})
+		r.queue = r.Open(held, source{r})
 		defer r.Stop()
 		defer r.queue.Close(t.Context())
 		defer r.release()

@@ -1,8 +1,8 @@
 // Package dispatch runs a consumer's handlers. It puts a lock, workers and
 // timers around the decisions of package schedule.
 //
-// It does not know on what terms messages are held: each [Source] says when that
-// ends, and where finished offsets go.
+// It does not know on what terms messages are held: each queue's context says when that
+// ends, and its [Source] where finished offsets go.
 //
 // The dispatcher's lock comes before a worker's, and before any that [Source.Finish] takes.
 package dispatch

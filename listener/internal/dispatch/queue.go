@@ -16,8 +16,6 @@ const evictAfter = 10 * time.Millisecond
 // A Source is where a [Queue]'s messages come from, and what is done with them.
 type Source interface {
 	Name() mq.TopicQueue
-	// Ended is closed when the consumer may no longer start on the messages.
-	Ended() <-chan struct{}
 	// Handle makes a turn's calls, for as long as [Call.Next] finds another. It sets
 	// the outcome of each unless all went well. It may end its goroutine.
 	Handle(call *Call)
@@ -31,6 +29,7 @@ type Source interface {
 type Queue struct {
 	dispatcher *Dispatcher
 	source     Source
+	held       context.Context
 
 	// The dispatcher's lock guards the rest.
 	messages schedule.Queue
@@ -44,9 +43,9 @@ type Queue struct {
 	pauses *loglimit.Logger
 }
 
-// Open returns an empty queue, which must be closed.
-func (d *Dispatcher) Open(source Source) *Queue {
-	q := &Queue{dispatcher: d, source: source}
+// Open returns an empty queue, which must be closed. Once held has ended, no handler starts on its messages.
+func (d *Dispatcher) Open(held context.Context, source Source) *Queue {
+	q := &Queue{dispatcher: d, source: source, held: held}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.queues[&q.messages] = q
@@ -177,14 +176,7 @@ func (q *Queue) changed() {
 	q.dispatcher.offerRoom()
 }
 
-func (q *Queue) hasEnded() bool {
-	select {
-	case <-q.source.Ended():
-		return true
-	default:
-		return false
-	}
-}
+func (q *Queue) hasEnded() bool { return q.held.Err() != nil }
 
 // revoke takes back what workers have reserved of the queue.
 func (q *Queue) revoke() {

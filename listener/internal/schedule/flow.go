@@ -18,6 +18,9 @@ const (
 	quickPullBytes    = 512 << 10
 )
 
+// While calls take microseconds, a window would be empty before the next pull has come. So it holds quickFactor times the messages, in no more bytes.
+const quickFactor = 3
+
 // MaxHeld is how many unfinished messages a queue may have when the order is by key, evicted ones included.
 const MaxHeld = 65_536
 
@@ -64,9 +67,17 @@ func (s *Scheduler) used(q *Queue) Size {
 	return Size{q.waiting, q.loaded.Bytes}
 }
 
+// stretched returns a limit as it applies now. Keys that are slow may hide among quick ones, so an order by key keeps to it as it is.
+func (s *Scheduler) stretched(limit Size) Size {
+	if s.CallsAreQuick() && s.config.Order != ByKey {
+		limit.Messages *= quickFactor
+	}
+	return limit
+}
+
 // Space is how much more of q may be pulled, once it has demand.
 func (s *Scheduler) Space(q *Queue) Size {
-	space := s.window.Minus(s.used(q))
+	space := s.stretched(s.window).Minus(s.used(q))
 	if s.turnLength >= quickPullTurn {
 		space = Size{max(space.Messages, quickPullMessages), max(space.Bytes, min(s.allowance, quickPullBytes))}
 	}
@@ -78,8 +89,8 @@ func (s *Scheduler) Space(q *Queue) Size {
 
 // HasDemand reports whether q's window is half empty, so that a pull is worth making.
 func (s *Scheduler) HasDemand(q *Queue) bool {
-	used := s.used(q)
-	return used.Messages <= s.window.Messages/2 && used.Bytes <= s.window.Bytes/2 && !s.AtLimit(q)
+	used, window := s.used(q), s.stretched(s.window)
+	return used.Messages <= window.Messages/2 && used.Bytes <= window.Bytes/2 && !s.AtLimit(q)
 }
 
 // AtLimit reports whether q has reached [MaxHeld].
@@ -89,7 +100,8 @@ func (s *Scheduler) AtLimit(q *Queue) bool {
 
 // Full reports whether the consumer as a whole has all that it may, which large messages or a great many queues can cause.
 func (s *Scheduler) Full() bool {
-	return s.memory.Messages >= consumerMessages || s.memory.Bytes >= s.allowance
+	most := s.stretched(Size{consumerMessages, s.allowance})
+	return s.memory.Messages >= most.Messages || s.memory.Bytes >= most.Bytes
 }
 
 func (s *Scheduler) load(q *Queue, messages span) {

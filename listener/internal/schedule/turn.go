@@ -12,7 +12,9 @@ const (
 	// TimeSlice is how long a turn may keep messages reserved. After that the caller is to revoke them.
 	TimeSlice = 2 * time.Millisecond
 	// maxTurnLength is enough calls to make the scheduler's share of each negligible.
-	maxTurnLength = 128
+	maxTurnLength = 512
+	// Only calls of a few microseconds let turns grow to quickTurn.
+	quickTurn = 128
 )
 
 // A Turn is one worker's share of a queue: the call that it is making, and the
@@ -55,8 +57,8 @@ func (t *Turn) HasReserved() bool { return len(t.reserved) > 0 }
 // Exclusive reports whether the whole turn is in one ordered lane, so that revoking it gives other workers nothing to do.
 func (t *Turn) Exclusive() bool { return t.exclusive }
 
-// CallsAreQuick reports whether turns have grown to their full length, which takes calls of a few microseconds.
-func (s *Scheduler) CallsAreQuick() bool { return s.turnLength == maxTurnLength }
+// CallsAreQuick reports whether turns have grown long, which takes calls of a few microseconds.
+func (s *Scheduler) CallsAreQuick() bool { return s.turnLength >= quickTurn }
 
 // Take begins a turn. [Scheduler.Next] has returned a queue, and neither a reload nor the rate stands in the way.
 func (s *Scheduler) Take(t *Turn, now time.Duration) {
