@@ -113,10 +113,7 @@ func (o *Operator) planMove(ctx context.Context, group record.GroupID, id record
 // or cannot read, it counts as taken, and then the count is not exact.
 func (o *Operator) countSelected(ctx context.Context, id record.QueueID, offsets driver.Ranges, selector mq.Selector, left effort) (n int64, exact bool, _ error) {
 	selected, err := o.engine.Filters.Compile(selector)
-	for _, r := range offsets {
-		n += r.To - r.From
-	}
-	if err != nil || selector == (mq.Selector{}) {
+	if n = offsets.Count(); err != nil || selector == (mq.Selector{}) {
 		return n, true, err
 	}
 	exact = true

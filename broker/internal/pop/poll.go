@@ -166,7 +166,7 @@ func (m *member) claim(ctx context.Context, want int) (claims []claim, err error
 // sweep adds what the queues have ready, beginning at any so that none is starved. It leaves no share unsure.
 func (m *member) sweep(shares []*share, want int, claims []claim) (_ []claim, failure error) {
 	for _, c := range claims {
-		want -= count(c.offsets)
+		want -= int(c.offsets.Count())
 	}
 	first := rand.IntN(max(1, len(shares)))
 	for i := range shares {
@@ -179,7 +179,7 @@ func (m *member) sweep(shares []*share, want int, claims []claim) (_ []claim, fa
 		}
 		offsets, err := m.ask(m.ctx, s, max(want, 0), driver.NoWait)
 		if failure = cmp.Or(failure, err); len(offsets) > 0 {
-			claims, want = append(claims, claim{s, offsets}), want-count(offsets)
+			claims, want = append(claims, claim{s, offsets}), want-int(offsets.Count())
 		}
 	}
 	if len(claims) > 0 { // one queue that cannot be read does not stop the others
@@ -214,13 +214,6 @@ func (m *member) awaitAny(ctx context.Context, shares []*share, want int, rearra
 	cancel()
 	asking.Wait()
 	return claims
-}
-
-func count(offsets driver.Ranges) (n int) {
-	for _, r := range offsets {
-		n += int(r.To - r.From)
-	}
-	return n
 }
 
 // deliver sends as much of a claim as the poll has room for, and hands the rest back.

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"slices"
+
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
 	"github.com/fxmq/fxmq/broker/mq/packed"
@@ -28,6 +30,9 @@ const (
 	hasMore
 )
 
+// listStep is the most by which a list grows beyond what it needs.
+const listStep = 1 << 20
+
 // SizeOf is about the size of the [List] of some messages.
 func SizeOf(blocks driver.Blocks) int {
 	size := blocks.Size()
@@ -53,6 +58,9 @@ func (l *List) Add(r driver.Run) {
 
 func (l *List) add(p *driver.Parcel, more driver.Batch) {
 	b, flagsAt, last := l.Bytes, len(l.Bytes), &l.last
+	if size := len(p.Body) + len(more.Bytes); cap(b)-len(b) < size { // append grows by only a quarter, and each step is fresh memory
+		b = slices.Grow(b, max(size, min(3*len(b), listStep)))
+	}
 	b = append(b, 0)
 	if o := p.Origin; last.Origin == nil || *last.Origin != *o {
 		b[flagsAt], last.Origin = hasOrigin, o.Clone()

@@ -10,7 +10,9 @@ import (
 // Neighbours share an allocation. These limits bound what an app keeps alive by keeping one body.
 const (
 	slabMessages = 16
-	slabBytes    = 32 << 10
+	// smallSlab is filled by as many small messages as that takes.
+	smallSlab = 6 << 10
+	slabBytes = 32 << 10
 )
 
 // extentsTogether share an allocation, unless a block has more.
@@ -87,7 +89,7 @@ func (c *Copier) room() int { return c.slab.Cap() - c.slab.Len() }
 func (c *Copier) makeRoom(size, messages int) (start int) {
 	if size > c.room() {
 		c.slab.Reset()
-		c.slab.Grow(size * max(1, min(messages, slabMessages, slabBytes/size)))
+		c.slab.Grow(size * max(1, min(messages, max(slabMessages, smallSlab/size), slabBytes/size)))
 	}
 	return c.slab.Len()
 }

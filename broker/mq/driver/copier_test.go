@@ -57,7 +57,7 @@ func TestBlocksHaveEveryMessageOfTheirRuns(t *testing.T) {
 }
 
 func TestABodySharesItsMemoryWithFewOthers(t *testing.T) {
-	for size, most := range map[int]int{100: slabMessages + 2, 10 << 10: 3, slabBytes: 1} { // an allocation is rounded up
+	for size, most := range map[int]int{100: smallSlab / 100, 1 << 10: slabMessages + 2, 10 << 10: 3, slabBytes: 1} { // an allocation is rounded up
 		var own Copier
 		run, _ := runOf(0, slices.Repeat([]int{size}, BatchMessages)...)
 		own.Add(run, BatchMessages)

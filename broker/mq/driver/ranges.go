@@ -98,6 +98,14 @@ func (s Ranges) Contains(offset int64) bool {
 	return i < len(s) && s[i].From <= offset
 }
 
+// Count is the number of offsets in the set.
+func (s Ranges) Count() (n int64) {
+	for _, r := range s {
+		n += r.To - r.From
+	}
+	return n
+}
+
 // Missing counts the offsets within bounds that are not in the set. For a
 // group's progress and a queue's bounds, that is the group's lag.
 func (s Ranges) Missing(bounds Range) int64 {

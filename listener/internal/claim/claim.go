@@ -68,11 +68,7 @@ type Claimer struct {
 }
 
 // Count is told of the offsets that handlers have finished. Any goroutine may call it.
-func (c *Claimer) Count(finished driver.Ranges) {
-	for _, r := range finished {
-		c.finished.Add(r.To - r.From)
-	}
-}
+func (c *Claimer) Count(finished driver.Ranges) { c.finished.Add(finished.Count()) }
 
 // Run fills a buffer until ctx ends.
 func (c *Claimer) Run(ctx context.Context, buffer Buffer) {

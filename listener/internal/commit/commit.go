@@ -15,8 +15,13 @@ import (
 	"github.com/fxmq/fxmq/listener/internal/backoff"
 )
 
-// interval is the least time between commits. A crash repeats about this much work.
-const interval = 10 * time.Millisecond
+const (
+	// interval is the least time between commits. A crash repeats about this much work.
+	interval = 10 * time.Millisecond
+	// After a commit of busyMessages for each of its queues, the next costs little beside the work that it saves.
+	busyInterval = 3 * time.Millisecond
+	busyMessages = 2048
+)
 
 // A Broker is the part of [mq.Conn] that stores progress.
 type Broker interface {
@@ -100,20 +105,31 @@ func (c *Committer) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		err := c.commit(ctx)
+		dirty, commits := c.takeDirty()
+		err := c.commit(ctx, dirty, commits)
 		if err != nil && !failing && ctx.Err() == nil {
 			c.logger.Error("cannot store progress; a restart now would repeat messages", "error", err)
 		}
 		if failing = err != nil; failing {
 			wake.After(ctx, backoff.Broker)
 		} else {
-			wake.After(ctx, interval)
+			wake.After(ctx, intervalAfter(commits))
 		}
 	}
 }
 
-func (c *Committer) commit(ctx context.Context) (failure error) {
-	dirty, commits := c.takeDirty()
+func intervalAfter(commits []driver.Commit) time.Duration {
+	var messages int64
+	for i := range commits {
+		messages += commits[i].Finished.Count()
+	}
+	if messages > busyMessages*int64(len(commits)) {
+		return busyInterval
+	}
+	return interval
+}
+
+func (c *Committer) commit(ctx context.Context, dirty []*Progress, commits []driver.Commit) (failure error) {
 	if len(dirty) == 0 {
 		return nil
 	}

@@ -46,6 +46,21 @@ func TestAFailedCommitIsMadeAgainWithWhatWasFinishedMeanwhile(t *testing.T) {
 	})
 }
 
+func TestABusyQueuesProgressIsStoredSooner(t *testing.T) {
+	for finished, want := range map[int64]time.Duration{busyMessages: interval, busyMessages + 1: busyInterval} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCommitter(func([]driver.Commit) error { return nil })
+			go c.Run(t.Context())
+			p, began := c.Track(&driver.Lease{}, nil), time.Now()
+			for _, offsets := range []mq.Range{{To: finished}, {From: finished, To: finished + 1}} {
+				p.Finish(driver.Ranges{offsets})
+				p.Flush(t.Context())
+			}
+			require.Equal(t, want, time.Since(began))
+		})
+	}
+}
+
 func TestQueuesShareACommitAndOnlyTheFencedOneIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var sizes []int
