@@ -2,6 +2,7 @@ package driver
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/fxmq/fxmq/broker/mq/packed"
 )
@@ -57,6 +58,15 @@ func (r Ref) Size() int { return r.Block.Size(r.Index, r.Index+1) }
 func (r Ref) Body() []byte {
 	body := r.Block.bodies[r.Index]
 	return packed.Memory(r.Block.bytes[body.from:body.to])
+}
+
+// Alone returns a copy of the message that keeps none of its neighbours alive.
+func (r Ref) Alone() Ref {
+	b, start := *r.Block, uint32(r.Block.start(r.Index))
+	body := b.bodies[r.Index]
+	b.Offset, b.Handle = r.Offset(), r.Handle()
+	b.bytes, b.bodies = strings.Clone(b.bytes[start:body.to]), []extent{{body.from - start, body.to - start}}
+	return Ref{Block: &b}
 }
 
 // front is the properties and the length of the body.

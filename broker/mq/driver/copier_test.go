@@ -67,6 +67,20 @@ func TestABodySharesItsMemoryWithFewOthers(t *testing.T) {
 	}
 }
 
+func TestAMessageAloneIsTheSameInMemoryOfItsOwn(t *testing.T) {
+	var own Copier
+	run, _ := runOf(0, 3, 0, 200, 5)
+	own.Add(run, 4)
+	for m := range own.Blocks.Refs {
+		alone := m.Alone()
+		require.Equal(t, m.Parcel(), alone.Parcel())
+		require.Equal(t, m.Size(), len(alone.Block.bytes))
+		if body := alone.Body(); len(body) > 0 {
+			require.NotSame(t, &m.Body()[0], &body[0])
+		}
+	}
+}
+
 func TestARunThatIsNotItsMessagesIsMalformed(t *testing.T) {
 	for name, damage := range map[string]func(*Run){
 		"its last message is cut short": func(r *Run) { r.More.Bytes = r.More.Bytes[:len(r.More.Bytes)-1] },

@@ -21,6 +21,9 @@ const (
 // While calls take microseconds, a window would be empty before the next pull has come. So it holds quickFactor times the messages, in no more bytes.
 const quickFactor = 3
 
+// fewQueues may each have some memory to spare.
+const fewQueues = 64
+
 // MaxHeld is how many unfinished messages a queue may have when the order is by key, evicted ones included.
 const MaxHeld = 65_536
 
@@ -67,9 +70,9 @@ func (s *Scheduler) used(q *Queue) Size {
 	return Size{q.waiting, q.loaded.Bytes}
 }
 
-// stretched returns a limit as it applies now. Keys that are slow may hide among quick ones, so an order by key keeps to it as it is.
+// stretched returns a limit as it applies now. Slow keys may hide among quick ones, and many queues have enough between them.
 func (s *Scheduler) stretched(limit Size) Size {
-	if s.CallsAreQuick() && s.config.Order != ByKey {
+	if s.CallsAreQuick() && s.config.Order != ByKey && s.queues <= fewQueues {
 		limit.Messages *= quickFactor
 	}
 	return limit

@@ -2,9 +2,6 @@ package schedule
 
 import "strings"
 
-// fewQueues may each keep the memory of a map that is empty.
-const fewQueues = 64
-
 // A Lane is a line of messages. A queue has one, or one for each key. An ordered
 // lane has one worker at a time, and a message that fails returns to its head.
 type Lane struct {
@@ -53,7 +50,7 @@ func (q *Queue) lane(key string) *Lane {
 	return l
 }
 
-// forget removes a key's lane, from one of so many queues.
+// forget removes a key's lane. One of many queues keeps no empty map.
 func (q *Queue) forget(l *Lane, queues int) {
 	if delete(q.lanes, l.key); len(q.lanes) == 0 && queues > fewQueues {
 		q.lanes = nil

@@ -87,10 +87,22 @@ func (s *Scheduler) Add(q *Queue, blocks driver.Blocks) {
 func (s *Scheduler) add(l *Lane, next span) {
 	if s.load(l.queue, next); l.parked || s.config.Order == ByKey && l.len > s.config.Batch && !l.spans.last().loaded() {
 		s.unload(l.queue, &next)
+	} else if s.config.Order == ByKey && s.lags(l, next) {
+		next.block = next.at(0).Alone().Block
 	}
 	l.pushBack(next)
 	l.queue.waiting += next.len()
 	s.offer(l)
+}
+
+// lags reports whether a key is more than a window behind its next message. That message would then
+// outlive its neighbours, and keep their memory alive without its being counted.
+func (s *Scheduler) lags(l *Lane, next span) bool {
+	if l.len == 0 {
+		return false
+	}
+	lag := int(next.offset - l.spans.at(0).offset)
+	return lag > max(s.window.Messages, quickPullMessages) || lag*next.size().Bytes > max(s.window.Bytes, quickPullBytes)
 }
 
 // offer lists a lane that has work, and forgets one that is empty.

@@ -141,3 +141,29 @@ func TestOnlyWhileCallsAreQuickMayAPullExceedASmallShare(t *testing.T) {
 	s.SetAllowance(20_000)
 	require.Equal(t, Size{quickPullMessages, 20_000}, s.Space(q), "but not the consumer's allowance")
 }
+
+func TestOnlyQuickCallsWithoutKeysStretchTheWindow(t *testing.T) {
+	for _, c := range []struct {
+		order              Order
+		turnLength, factor int
+	}{{Unordered, quickTurn, quickFactor}, {Unordered, 1, 1}, {ByKey, quickTurn, 1}} {
+		s := New(Config{Order: c.order, Batch: 1})
+		s.turnLength = c.turnLength
+		require.Equal(t, c.factor*maxQueueMessages, s.Space(new(Queue)).Messages)
+	}
+}
+
+func TestAKeyThatLagsKeepsNoNeighboursAlive(t *testing.T) {
+	s, q := New(Config{Order: ByKey, Batch: 1}), new(Queue)
+	s.Add(q, pulled(0, "ab"))
+	s.Add(q, pulled(maxQueueMessages, "bac"))
+	sharing := map[string][]int{}
+	for key, l := range q.lanes {
+		for i := range l.spans.len {
+			m := l.spans.at(i).at(0)
+			require.Equal(t, []any{key, l.spans.at(i).offset}, []any{m.OrderKey(), m.Offset()})
+			sharing[key] = append(sharing[key], m.Block.Len())
+		}
+	}
+	require.Equal(t, map[string][]int{"a": {2, 1}, "b": {2, 3}, "c": {3}}, sharing)
+}
