@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -45,5 +46,26 @@ func TestAStarterRunsEachFunctionThoughTheOthersWait(t *testing.T) {
 			synctest.Wait()
 			require.EqualValues(t, 100*(round+1), running.Load())
 		}
+	})
+}
+
+func TestARelayRunsFunctionsInTurnUnlessOneIsSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, epoch := Relay{Width: 1, Patience: 5 * time.Second}, time.Now()
+		takes := []time.Duration{3, 3, 60, 60, 1, 1}
+		began := make(chan time.Duration, len(takes))
+		for _, seconds := range takes {
+			r.Go(func() {
+				began <- time.Since(epoch) / time.Second
+				time.Sleep(seconds * time.Second)
+			})
+		}
+		for _, want := range []time.Duration{0, 3, 6, 11, 16, 21} {
+			require.Equal(t, want, <-began)
+		}
+		time.Sleep(time.Hour)
+		r.Go(func() { began <- 0 })
+		synctest.Wait()
+		require.Len(t, began, 1, "all its goroutines have been counted out")
 	})
 }

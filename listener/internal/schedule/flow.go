@@ -54,9 +54,9 @@ func (s *Scheduler) SetQueues(n int) {
 	s.SetAllowance(s.allowance)
 }
 
-// SetAllowance says how many bytes the consumer may hold from now on.
+// SetAllowance says how many bytes the consumer may hold from now on. A queue may have twice its share, since some queues are empty.
 func (s *Scheduler) SetAllowance(bytes int) {
-	s.allowance, s.window.Bytes = bytes, max(bytes/s.queues, min(bytes, minQueueBytes))
+	s.allowance, s.window.Bytes = bytes, min(bytes, max(bytes/s.queues*min(2, s.queues), minQueueBytes))
 }
 
 // Loaded is what the consumer holds that has not reached a handler.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -14,10 +15,14 @@ import (
 	"github.com/fxmq/fxmq/broker/internal/wire"
 	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
+	"github.com/fxmq/fxmq/broker/mq/wake"
 )
 
 // This compiles only while a member keeps its queues for longer than its client trusts them.
 const _ = uint64(service.Grace - wire.NativeIdle - wire.Trust - 1)
+
+// A link's pulls take turns on half of the processors, since its client reads them one by one. One that takes slowPull is probably waiting for the disk.
+const slowPull = 2 * time.Millisecond
 
 // A Session serves the requests of fxmq's own client that come on one link.
 type Session struct {
@@ -25,6 +30,8 @@ type Session struct {
 	session *service.Session
 	// These belong to the goroutine that reads.
 	pinging, readsRuns bool
+	// pulls are those that wait for no message.
+	pulls wake.Relay
 
 	mu sync.Mutex
 	// calls are those under way, by their opaque.
@@ -33,7 +40,10 @@ type Session struct {
 
 // NewSession returns a session that answers on link.
 func NewSession(link *wire.Link, session *service.Session) *Session {
-	return &Session{link: link, session: session, calls: map[int32]context.CancelFunc{}}
+	return &Session{
+		link: link, session: session, calls: map[int32]context.CancelFunc{},
+		pulls: wake.Relay{Width: max(1, runtime.GOMAXPROCS(0)/2), Patience: slowPull},
+	}
 }
 
 // Serves reports whether a request code is one of fxmq's own.
@@ -95,7 +105,7 @@ func (s *Session) push(call *wire.Call) {
 	s.link.Send(&wire.Frame{Code: wire.CodeCall, OneWay: true, Body: body})
 }
 
-// start answers a call on a goroutine of its own. Whether or not it can, release is called.
+// start answers a call on another goroutine. Whether or not it can, release is called.
 func (s *Session) start(caller service.Caller, f *wire.Frame, in *wire.Call, release func()) {
 	uncount, err := caller.Admit(0)
 	if err != nil {
@@ -110,13 +120,19 @@ func (s *Session) start(caller service.Caller, f *wire.Frame, in *wire.Call, rel
 		release()
 		uncount()
 	}
-	begun := s.session.Go(func() {
+	work := func() {
+		defer s.session.End()
 		reply := s.answer(ctx, caller, request, in)
 		done()
 		s.link.Respond(request, reply)
-	})
-	if !begun {
+	}
+	switch {
+	case !s.session.Begin():
 		done()
+	case in.Op == wire.OpPull && in.Pull != nil && !in.Pull.Wait:
+		s.pulls.Go(work)
+	default:
+		go work()
 	}
 }
 
