@@ -66,6 +66,7 @@ func New(config Config) *Dispatcher {
 		config: config, epoch: time.Now(), scheduler: schedule.New(config.Schedule),
 		queues: map[*schedule.Queue]*Queue{}, workers: map[*worker]struct{}{},
 	}
+	config.Budget.sharers.Add(1)
 	d.rebudget()
 	d.rateAlarm.init(&d.mu, d.startWorker)
 	d.sliceAlarm.init(&d.mu, d.preemptSlowTurns)
