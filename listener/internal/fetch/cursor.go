@@ -127,7 +127,7 @@ func (c *Cursor) pull(wait bool) error {
 		defer leave()
 	}
 	messages, bytes := c.sink.Space()
-	request.MaxMessages, request.MaxBytes = max(1, messages), min(bytes, request.MaxBytes)
+	request.MaxMessages, request.MaxBytes = max(1, messages), max(1, min(bytes, request.MaxBytes))
 	result, err := c.fetcher.broker.Pull(c.ctx, request)
 	if err != nil {
 		c.atEnd = false
