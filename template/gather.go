@@ -81,7 +81,7 @@ func (p *pipeline) gather(f *flight, c *call) {
 	}
 	open := *slot
 	open.gathering.Add(c.part())
-	if p.open.gathered++; p.open.gathered >= hurryAfter {
+	if p.open.gathered++; p.window.fills(p.messages+1) || p.open.gathered >= hurryAfter {
 		p.open.gathered, c.hurries = 0, true
 	}
 	before := cap(open.request.Batch.Bytes)

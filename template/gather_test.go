@@ -56,6 +56,31 @@ func TestABusySenderHasWhatHasGatheredWrittenBeforeItPauses(t *testing.T) {
 	})
 }
 
+func TestTheSendThatFillsAnAppsWindowIsWrittenAtOnce(t *testing.T) {
+	scripted(t, func(t *testing.T, conn *scriptedConn, sender *Template) {
+		conn.eager = true
+		// leftOver makes a round of sends, and counts those that the Conn does not have by its end.
+		leftOver := func(sends int) int {
+			first := len(conn.batches)
+			for range sends {
+				sender.SendAsync(t.Context(), "orders", "x", nil)
+			}
+			for _, batch := range conn.batches[first:] {
+				sends -= batch.Count
+			}
+			conn.answer(nil)
+			return sends
+		}
+		for _, size := range []int{1000, 500, 700} {
+			require.Positive(t, leftOver(size))
+			for range 2*windowPeriod/size + 1 {
+				leftOver(size)
+			}
+			require.Zero(t, leftOver(size))
+		}
+	})
+}
+
 func TestWhatCannotShareABatchDoesNotOvertakeIt(t *testing.T) {
 	for name, test := range map[string]struct {
 		mixes bool

@@ -37,6 +37,7 @@ type pipeline struct {
 	oldest, newest  *batch
 	open            openBatches
 	messages, bytes int
+	window          window
 	waiting         list.List // of the waiting senders' channels, in order of arrival
 	callbacks       callbacks
 	blocks          map[orderedKey]*block

@@ -10,9 +10,15 @@ import (
 // be soon made. It must also have made several in a row, since other helpers' would have shared the flush.
 const (
 	quickEntry     = 500 * time.Microsecond
+	quickByte      = 2 * time.Nanosecond
 	smallProposal  = 64 << 10
 	helpAfterAlone = 8
 )
+
+// isQuick judges the disk by an entry. One of many bytes may take longer, as it does on any disk.
+func isQuick(took time.Duration, bytes int) bool {
+	return took < quickEntry+time.Duration(bytes)*quickByte
+}
 
 // A Helper is a goroutine that may commit its own proposals, such as the one that reads a client's sends.
 // On a quick disk, waking the loop and then a writer for the answers would add a third to an entry's time.

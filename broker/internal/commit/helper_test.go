@@ -71,7 +71,7 @@ func TestAHelperCommitsOnlySmallProposalsWhileItIsAloneOnAQuickDisk(t *testing.T
 		require.True(t, h.commits(&h.helper, "a"))
 		require.False(t, h.commits(&h.helper, string(make([]byte, smallProposal))))
 
-		h.flush = quickEntry
+		h.flush = 2 * quickEntry
 		require.True(t, h.commits(&h.helper, "slow"))
 		h.flush = 0
 		require.False(t, h.commits(&h.helper, "after a slow one"))
@@ -79,6 +79,18 @@ func TestAHelperCommitsOnlySmallProposalsWhileItIsAloneOnAQuickDisk(t *testing.T
 
 		require.False(t, h.commits(new(Helper), "another client's"))
 		require.False(t, h.commits(&h.helper, "after that"))
+	})
+}
+
+func TestAnEntryOfManyProposalsMayTakeLongerAndStillBeQuick(t *testing.T) {
+	withHelper(t, func(t *testing.T, h *helped) {
+		h.flush = 2 * quickEntry
+		for range 3 {
+			for range 8 {
+				h.proposeAs(&h.helper, string(make([]byte, smallProposal*3/4)))
+			}
+			require.True(t, h.commits(&h.helper, "the last of a burst"))
+		}
 	})
 }
 

@@ -172,9 +172,9 @@ func (q *Queue) takeLocked() *Draft {
 
 // write gives a sink the draft that has been taken.
 func (q *Queue) write(to sink, d *Draft) {
-	began := time.Now()
+	began, bytes := time.Now(), len(d.payload)
 	to.write(d.payload)
-	quick := time.Since(began) < quickEntry
+	quick := isQuick(time.Since(began), bytes)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.helpers.helping && (len(q.waiting) > 0 || q.asked > 0 || q.refusal != nil) {
