@@ -67,6 +67,8 @@ type Client struct {
 	open                 *bundle       // the last of them, while it takes further sends
 	unsent               *list.Element // the first that the link has not had
 	sendCount, sendBytes int
+	// begunBytes is the room of the bundles that have been begun since the link was last given any.
+	begunBytes int
 	// collecting counts the goroutines that are about to give the link its bundles.
 	collecting int
 }

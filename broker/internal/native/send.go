@@ -17,7 +17,7 @@ const (
 	// maxSendBytes bounds the sends that wait for an answer. The template makes its callers wait long before this.
 	maxSendBytes = 96 << 20
 	// A link gets about writeBytes for each write. It copies them, and a longer backlog is better kept once.
-	writeBytes = 256 << 10
+	writeBytes = 512 << 10
 	// See holdsBack.
 	streamBundles  = 4
 	hurriedBundles = 2
@@ -85,10 +85,16 @@ func (c *Client) bundleFor(size int) *bundle {
 	if b.client, b.place, c.open = c, c.bundles.PushBack(b), b; c.unsent == nil {
 		c.unsent = b.place
 	}
-	if c.collecting == 0 {
+	if c.begunBytes += max(size, wire.MaxBundleSize); c.collecting == 0 && !c.awaitsHurry() {
 		c.transmitSoon()
 	}
 	return b
+}
+
+// awaitsHurry reports whether full bundles are left for [Client.Hurry] to write, or else for the next answer.
+// Waking the link's writer for each would have another core fetch them from their sender's.
+func (c *Client) awaitsHurry() bool {
+	return c.begunBytes <= writeBytes && c.hurriedLink() != nil && c.holdsBack()
 }
 
 // Soon implements [driver.Sender].
@@ -140,6 +146,7 @@ func (c *Client) transmit(hurried bool) {
 		c.mu.Lock()
 		c.collecting--
 	}
+	c.begunBytes = 0
 	for bytes := 0; c.unsent != nil && c.link != nil; c.unsent = c.unsent.Next() {
 		b := c.unsent.Value.(*bundle)
 		if b == c.open && held {
@@ -175,7 +182,7 @@ func (b *bundle) Sent(receipts [][]driver.Receipt, errs []error) {
 	c.mu.Lock()
 	held := c.holdsBack()
 	unended, repeated := c.remove(b), b.copies > 1
-	if held && !c.holdsBack() {
+	if c.begunBytes > 0 || held && !c.holdsBack() {
 		c.transmitSoon()
 	}
 	c.mu.Unlock()
