@@ -15,7 +15,12 @@ import (
 	"github.com/fxmq/fxmq/template"
 )
 
-var filling = flag.Bool("fill", false, "with -trial, fill the store and then crash")
+var filling = flag.Bool("fill", false, "with -trial, only fill the store")
+
+// fillInChild runs the same trial with -fill.
+func fillInChild(t trial) (figures, error) {
+	return runChild("-trial", *trialFlag, "-dir", t.dir, "-fill")
+}
 
 // A load is what fills a store.
 type load struct {
@@ -56,7 +61,7 @@ func crashAndRestart(l load) func(trial) (figures, error) {
 		if *filling {
 			return nil, fillAndCrash(t, set, l)
 		}
-		filled, err := runChild("-trial", *trialFlag, "-dir", t.dir, "-fill")
+		filled, err := fillInChild(t)
 		if err != nil {
 			return nil, err
 		}

@@ -109,16 +109,22 @@ func (s shape) live(t trial) (figures, error) {
 	return rate, errors.Join(err, a.close())
 }
 
-func (s shape) fill(t trial) error {
+func (s shape) fill(t trial) (figures, error) {
 	a, err := startApp(t, s.settings())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return errors.Join(s.send(a), a.close())
+	err = errors.Join(s.send(a), a.close())
+	return figures{{peakMiB(), " MiB peak to fill"}}, err
 }
 
+// drain has a child fill the store, so that each peak of memory is that of one broker.
 func (s shape) drain(t trial, beside func(*app, *arrivals) error) (figures, error) {
-	if err := s.fill(t); err != nil {
+	if *filling {
+		return s.fill(t)
+	}
+	filled, err := fillInChild(t)
+	if err != nil {
 		return nil, err
 	}
 	var a *app
@@ -132,7 +138,7 @@ func (s shape) drain(t trial, beside func(*app, *arrivals) error) (figures, erro
 	if err != nil {
 		return nil, err
 	}
-	return append(rate, figure{peakMiB(), " MiB peak"}), a.close()
+	return append(rate, filled[0], figure{peakMiB(), " MiB peak to drain"}), a.close()
 }
 
 func (s shape) backlog(t trial) (figures, error) {
@@ -151,8 +157,8 @@ func besideSenders(t trial) (figures, error) {
 		})
 		return errors.Join(err, count.wait())
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || *filling {
+		return result, err
 	}
 	return append(result, figure{float64(sent.Load()) * result[0].Value / float64(s.messages), "/s sent meanwhile"}), nil
 }
