@@ -52,8 +52,8 @@ func (c *Client) Cancel(ctx context.Context, id string, handle mq.Handle) error 
 
 // Pull implements [mq.Conn].
 func (c *Client) Pull(ctx context.Context, request driver.PullRequest) (driver.PullResult, error) {
-	out, err := c.call(ctx, &wire.Call{Op: wire.OpPull, Pull: &request, Runs: true})
-	return driver.PullResult{Blocks: out.Blocks, Next: out.Offset, Bounds: out.Bounds}, err
+	out, err := c.call(ctx, &wire.Call{Op: wire.OpPull, Pull: &request, Runs: true, Parts: request.Part != nil})
+	return out.Pulled(), err
 }
 
 // Notify implements [mq.Conn].

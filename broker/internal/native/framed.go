@@ -2,14 +2,12 @@ package native
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/fxmq/fxmq/broker/internal/wire"
-	"github.com/fxmq/fxmq/broker/mq"
 	"github.com/fxmq/fxmq/broker/mq/driver"
 	"github.com/fxmq/fxmq/broker/mq/packed"
 )
@@ -64,54 +62,6 @@ func (l framedLink) ping(ctx context.Context) {
 func (l framedLink) Tell(in *wire.Call) {
 	body, _ := in.Append(nil) // only a time can fail to encode, and a member's has been sent before
 	l.Link.Send(&wire.Frame{Code: wire.CodeCall, OneWay: true, Body: body})
-}
-
-func (l framedLink) Exchange(ctx context.Context, in *wire.Call) (*wire.Call, error) {
-	body, err := in.Append(nil)
-	if err != nil {
-		return nil, fmt.Errorf("%w call: %w", mq.ErrInvalid, err)
-	}
-	if len(body) > maxRequestBody {
-		return nil, fmt.Errorf("%w: the call %s has %d bytes", mq.ErrTooLarge, in.Op, len(body))
-	}
-	// Either the answer is handed over, or its receiver sees that the caller has gone.
-	out, answered, gone := new(wire.Call), make(chan error, 1), make(chan struct{}, 1)
-	opaque, err := l.Start(&wire.Frame{Code: wire.CodeCall, Body: body}, wire.CallerFunc(func(reply *wire.Frame, err error) {
-		if err == nil {
-			if err = reply.Err(); err == nil {
-				err = out.Parse(reply.Body, maxAnswerMessages)
-			}
-			if len(reply.Body) > wire.SmallFrame {
-				l.headroom.count(len(reply.Body))
-			}
-		}
-		if err == nil && in.Op == wire.OpHello {
-			l.SetIdle(wire.NativeIdle)
-		}
-		select {
-		case gone <- struct{}{}:
-			answered <- err
-		default:
-			if in.Op == wire.OpNextCheck && len(out.Blocks) > 0 {
-				l.Tell(&wire.Call{Op: wire.OpRelease, Handle: out.Blocks[0].Handle})
-			}
-		}
-	}))
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case err = <-answered:
-	case <-ctx.Done():
-		select {
-		case gone <- struct{}{}:
-			l.Tell(&wire.Call{Op: wire.OpAbandon, Offset: int64(opaque)})
-			return nil, mq.OutcomeUnknown(context.Cause(ctx))
-		default:
-			err = <-answered
-		}
-	}
-	return out, err
 }
 
 func (l framedLink) Send(bundle *wire.Bundle, done wire.BundleWaiter) bool {

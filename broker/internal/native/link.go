@@ -19,6 +19,7 @@ type Link interface {
 
 	// Exchange makes a call. The caller owns the answer, and in again once Exchange has returned. It fails with
 	// mq.ErrUnreachable only if the link has ended, and with mq.ErrOutcomeUnknown if ctx has.
+	// After handing over a part of a pull, it changes in to ask for the rest.
 	Exchange(ctx context.Context, in *wire.Call) (*wire.Call, error)
 	// Tell makes a call that has no answer. It waits for neither the network nor the disk, and may keep in.
 	Tell(in *wire.Call)

@@ -38,13 +38,19 @@ func (c *openCalls) grow() {
 	}
 }
 
-// remove returns nil unless the call is open.
-func (c *openCalls) remove(opaque int32) (caller Caller) {
-	if c.count == 0 {
+// find returns nil unless the call is open.
+func (c *openCalls) find(opaque int32) Caller {
+	if c.count == 0 || c.slot(opaque).opaque != opaque {
 		return nil
 	}
-	if call := c.slot(opaque); call.opaque == opaque && call.caller != nil {
-		caller, *call, c.count = call.caller, openCall{}, c.count-1
+	return c.slot(opaque).caller
+}
+
+// remove returns what find did.
+func (c *openCalls) remove(opaque int32) Caller {
+	caller := c.find(opaque)
+	if caller != nil {
+		*c.slot(opaque), c.count = openCall{}, c.count-1
 	}
 	return caller
 }

@@ -81,6 +81,12 @@ type Caller interface {
 	Replied(reply *Frame, err error)
 }
 
+// A PartCaller also takes the [Partial] replies before its last. An error from Part ends the link, so that none can go missing.
+type PartCaller interface {
+	Caller
+	Part(reply *Frame) error
+}
+
 // NewLink returns a link that does nothing until [Link.Run].
 func NewLink(conn net.Conn, options LinkOptions) *Link {
 	if options.CaughtUp == nil {

@@ -105,10 +105,22 @@ func (l *Link) dispatch(data []byte, frame *Frame) error {
 		l.options.Receive(frame, data)
 	case !frame.Reply:
 		l.options.Serve(frame)
+	case frame.Code == Partial:
+		return l.passPart(frame)
 	default:
 		l.Settle(frame)
 	}
 	return nil
+}
+
+func (l *Link) passPart(reply *Frame) error {
+	l.mu.Lock()
+	caller, ok := l.calls.find(reply.Opaque).(PartCaller)
+	l.mu.Unlock()
+	if !ok {
+		return fmt.Errorf("%w reply: its request takes no parts", ErrMalformed)
+	}
+	return caller.Part(reply)
 }
 
 // Settle gives a reply to the caller that waits for it, if one does. It is for [LinkOptions.Receive].

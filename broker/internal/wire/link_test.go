@@ -119,3 +119,43 @@ func TestAReaderHasCaughtUpUnlessTheRestOfAFrameIsDue(t *testing.T) {
 		require.Zero(t, unsettled.Load())
 	})
 }
+
+// A partTaker refuses a part that has a remark.
+type partTaker struct{ CallerFunc }
+
+func (partTaker) Part(reply *Frame) error {
+	if reply.Remark != "" {
+		return ErrMalformed
+	}
+	return nil
+}
+
+func TestNoLastReplyFollowsAPartThatWasNotTaken(t *testing.T) {
+	for name, c := range map[string]struct {
+		takesParts bool
+		remark     string
+		want       error
+	}{
+		"taken":        {takesParts: true},
+		"refused":      {takesParts: true, remark: "bad", want: ErrMalformed},
+		"not expected": {want: ErrMalformed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			own, peer := net.Pipe()
+			link, ended := NewLink(own, LinkOptions{Idle: time.Hour, MaxFrame: MaxFrameSize}), make(chan error, 1)
+			var caller Caller = CallerFunc(func(_ *Frame, err error) { ended <- err })
+			if c.takesParts {
+				caller = partTaker{caller.(CallerFunc)}
+			}
+			opaque, err := link.Start(new(Frame), caller)
+			require.NoError(t, err)
+			go func() { _ = link.Run() }()
+			defer link.Close(ErrLinkClosed)
+
+			part, last := Frame{Reply: true, Opaque: opaque, Code: Partial, Remark: c.remark}, Frame{Reply: true, Opaque: opaque}
+			_, err = peer.Write(last.Append(part.Append(nil)))
+			require.NoError(t, err)
+			require.ErrorIs(t, <-ended, c.want)
+		})
+	}
+}

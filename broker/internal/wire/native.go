@@ -22,6 +22,9 @@ const (
 	CodeCall = 29_000
 	// CodeSendNumbered has a [Bundle] of sends; its reply has their outcomes.
 	CodeSendNumbered = 29_001
+	// Partial is the code of a reply that another follows. Only a call with Parts gets any, and at most MaxParts.
+	Partial  = 29_002
+	MaxParts = 64
 
 	// FieldNative holds [NativeVersion].
 	FieldNative   = "fxmq"
@@ -110,6 +113,8 @@ type Call struct {
 	Checked bool `json:"checked,omitzero"`
 	// Runs asks for a pull's answer in [List.Runs], and with a hello for receipts in runs.
 	Runs bool `json:"runs,omitzero"`
+	// Parts lets a pull that waits be answered in parts; see [driver.PullRequest.Part].
+	Parts bool `json:"parts,omitzero"`
 
 	Pull     *driver.PullRequest  `json:"pull,omitzero"`
 	Member   *driver.Member       `json:"member,omitzero"`
@@ -135,6 +140,11 @@ type Call struct {
 	Progress driver.Ranges   `json:"progress,omitzero"`
 	Fates    Fates           `json:"fates,omitzero"`
 	Blocks   driver.Blocks   `json:"-"`
+}
+
+// Pulled is the call as the answer to a pull.
+func (c *Call) Pulled() driver.PullResult {
+	return driver.PullResult{Blocks: c.Blocks, Next: c.Offset, Bounds: c.Bounds}
 }
 
 // HashKey stands for an ordering key, which may be long and another user's.

@@ -33,6 +33,16 @@ type PullRequest struct {
 	Wait bool
 	// Only, if set, asks for the messages at these ascending offsets instead.
 	Only []int64
+	// Part, if set, lets a Pull that waits hand over messages as they come, and wait for more. That spares
+	// a request for each. It is called on Pull's goroutine, and the result is what follows the last part.
+	// The parts count towards MaxMessages and MaxBytes, and stand even if Pull then fails.
+	Part func(PullResult) `json:"-"`
+}
+
+// After returns what is left of the request when so much has been handed over, up to the offset next.
+func (r PullRequest) After(next int64, messages, bytes int) PullRequest {
+	r.Offset, r.MaxMessages, r.MaxBytes = next, max(1, r.MaxMessages-messages), max(1, r.MaxBytes-bytes)
+	return r
 }
 
 // A PullResult holds the messages that a pull found, which may be none.

@@ -118,7 +118,7 @@ func (c *Cursor) pull(wait bool) error {
 	c.sink.AwaitRoom(c.ctx)
 	request, pool := c.request(), c.fetcher.pool
 	if request.Wait, request.MaxBytes = wait, maxPullBytes; wait {
-		request.MaxBytes = pool.bytesForWaiting()
+		request.MaxBytes, request.Part = pool.bytesForWaiting(), c.advance
 	} else {
 		leave, err := pool.enter(c.ctx)
 		if err != nil {
@@ -133,11 +133,16 @@ func (c *Cursor) pull(wait bool) error {
 		c.atEnd = false
 		return err
 	}
+	c.advance(result)
+	return nil
+}
+
+// advance gives the sink what has come from the cursor's offset on.
+func (c *Cursor) advance(result driver.PullResult) {
 	c.sink.Skip(driver.Ranges{{From: c.offset, To: result.Next}}.Without(result.Blocks.Offsets()))
 	c.offset, c.reached, c.atEnd = result.Next, 0, result.Next >= result.Bounds.To
 	if n := len(result.Blocks); n > 0 {
 		c.reached = result.Blocks[n-1].Handle
 		c.sink.Add(result.Blocks)
 	}
-	return nil
 }

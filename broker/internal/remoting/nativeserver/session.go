@@ -14,7 +14,6 @@ import (
 	"github.com/fxmq/fxmq/broker/internal/service"
 	"github.com/fxmq/fxmq/broker/internal/wire"
 	"github.com/fxmq/fxmq/broker/mq"
-	"github.com/fxmq/fxmq/broker/mq/driver"
 	"github.com/fxmq/fxmq/broker/mq/wake"
 )
 
@@ -138,7 +137,7 @@ func (s *Session) start(caller service.Caller, f *wire.Frame, in *wire.Call, rel
 
 func (s *Session) answer(ctx context.Context, caller service.Caller, f *wire.Frame, in *wire.Call) *wire.Frame {
 	if in.Op == wire.OpPull && in.Pull != nil {
-		return s.pull(ctx, caller, f, *in.Pull, in.Runs)
+		return s.pull(ctx, caller, f, in)
 	}
 	out, err := perform(ctx, caller, in)
 	return s.result(f, out, err)
@@ -183,37 +182,4 @@ func (s *Session) result(f *wire.Frame, out *wire.Call, err error) *wire.Frame {
 		return f.Fail(fmt.Errorf("%w: the answer has %d bytes; ask for less", mq.ErrTooLarge, len(body)))
 	}
 	return f.Answer(wire.OK, nil, body)
-}
-
-var lists = sync.Pool{New: func() any { return new(wire.List) }}
-
-// pull waits without a claim on memory, and reads once the client has room. It returns a reply unless it has sent one.
-func (s *Session) pull(ctx context.Context, caller service.Caller, f *wire.Frame, request driver.PullRequest, runs bool) *wire.Frame {
-	if request.Wait && len(request.Only) == 0 {
-		waiting := request
-		waiting.MaxMessages = 0
-		if result, err := caller.Pull(ctx, waiting); err != nil || request.MaxMessages <= 0 {
-			return s.result(f, &wire.Call{Offset: result.Next, Bounds: result.Bounds}, err)
-		}
-	}
-	request.Wait = false
-	var list *wire.List
-	read := func() *wire.Frame {
-		list = lists.Get().(*wire.List)
-		list.Runs = runs
-		result, err := caller.PullEach(ctx, request, list.Add)
-		if err != nil {
-			return s.result(f, nil, err)
-		}
-		head, _ := (&wire.Call{Offset: result.Next, Bounds: result.Bounds}).AppendHead(nil, list.Count) // it holds no time
-		reply := f.Answer(wire.OK, nil, head)
-		reply.Tail = list.Bytes
-		return reply
-	}
-	if err := caller.Deliver(ctx, func() error { return s.link.Deliver(ctx, f, read) }); err != nil {
-		return s.result(f, nil, err)
-	}
-	list.Reset()
-	lists.Put(list)
-	return nil
 }
