@@ -38,6 +38,8 @@ const (
 	maxPageBytes = 1 << 20
 	// atOnce bounds the calls that are under way together.
 	atOnce = 16
+	// firstSample is how long to wait for a broker's first sample, which is due a second after its start.
+	firstSample = 5 * time.Second
 )
 
 // A Cluster is the brokers behind some of Apache RocketMQ's name servers, as either side.
@@ -87,8 +89,14 @@ func (a *Cluster) settings(ctx context.Context, broker string) (wire.Fields, err
 	return settings, nil
 }
 
+// status waits for a broker that has just started, which fails to give one until it has first sampled its rates.
 func (a *Cluster) status(ctx context.Context, broker string) (wire.Fields, error) {
 	var status struct{ Table wire.Fields }
+	for until := time.Now().Add(firstSample); time.Now().Before(until) && ctx.Err() == nil; wake.After(ctx, firstSample/20) {
+		if err := a.askJSON(ctx, broker, wire.CodeRuntimeInfo, nil, &status, wire.SystemError); err != nil || status.Table != nil {
+			return status.Table, err
+		}
+	}
 	err := a.askJSON(ctx, broker, wire.CodeRuntimeInfo, nil, &status)
 	return status.Table, err
 }
