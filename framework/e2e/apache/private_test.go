@@ -123,9 +123,16 @@ func (p private) Pull(ctx context.Context, request driver.PullRequest) (driver.P
 		}
 	}
 	request.TopicQueue, request.Group = p.queue(request.TopicQueue), p.group(request.Group)
+	if part := request.Part; part != nil {
+		request.Part = func(result driver.PullResult) { part(p.pulled(result)) }
+	}
 	result, err := p.Conn.Pull(ctx, request)
+	return p.pulled(result), err
+}
+
+func (p private) pulled(result driver.PullResult) driver.PullResult {
 	result.Blocks = driver.BlocksOf(mapped(result.Messages(), p.message)...)
-	return result, err
+	return result
 }
 
 func (p private) Bounds(ctx context.Context, queue mq.TopicQueue) (mq.Range, error) {

@@ -99,12 +99,19 @@ type countingConn struct {
 }
 
 func (c *countingConn) Pull(ctx context.Context, request driver.PullRequest) (driver.PullResult, error) {
+	if part := request.Part; part != nil {
+		request.Part = func(result driver.PullResult) { part(c.count(result)) }
+	}
 	result, err := c.Conn.Pull(ctx, request)
+	return c.count(result), err
+}
+
+func (c *countingConn) count(result driver.PullResult) driver.PullResult {
 	for _, m := range result.Messages() {
 		c.messages.Add(1)
 		c.bytes.Add(int64(len(m.Body)))
 	}
-	return result, err
+	return result
 }
 
 func (suite) ASlowListenerHoldsOnlySoMuch(w *world) {
