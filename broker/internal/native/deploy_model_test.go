@@ -131,11 +131,11 @@ func (l *member) OnMessage(_ context.Context, n int) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	m, got := d.messages[n], a.deliveries[n]
-	if l.alive.Err() != nil {
-		return io.EOF
-	}
 	if got.calls++; got.calls == 1 {
 		l.checkArrival(n, m)
+	}
+	if l.alive.Err() != nil { // until its connection has closed, this failure can still become a retry
+		return io.EOF
 	}
 	key := a.keys[[2]string{m.topic, m.key}]
 	if key == nil {
