@@ -71,7 +71,7 @@ func TestAHelperCommitsOnlySmallProposalsWhileItIsAloneOnAQuickDisk(t *testing.T
 		require.True(t, h.commits(&h.helper, "a"))
 		require.False(t, h.commits(&h.helper, string(make([]byte, smallProposal))))
 
-		h.flush = 2 * quickEntry
+		h.flush = quickEntry + 12*quickByte // the limit for this record with its header
 		require.True(t, h.commits(&h.helper, "slow"))
 		h.flush = 0
 		require.False(t, h.commits(&h.helper, "after a slow one"))
